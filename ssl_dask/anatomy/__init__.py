@@ -1,0 +1,1 @@
+"""What is particular to hearts: pose, tissue maps, the atlas and clinical indices."""

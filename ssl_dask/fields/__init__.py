@@ -1,0 +1,1 @@
+"""Deformation fields: their schema, their store, and where they come from."""

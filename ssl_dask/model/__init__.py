@@ -1,0 +1,1 @@
+"""The estimator from scans to diagnoses."""
