@@ -1,0 +1,21 @@
+"""Subjects and their scans, from the layouts and formats that researchers have."""
+
+from .collection import Cohort
+from .fingerprints import scan_fingerprint, subject_fingerprint
+from .layouts import read_cohort
+from .scan import Scan
+from .sources import Warps
+from .subject import Subject, file_stem
+from .tables import write_table
+
+__all__ = [
+    "Cohort",
+    "Scan",
+    "Subject",
+    "Warps",
+    "file_stem",
+    "read_cohort",
+    "scan_fingerprint",
+    "subject_fingerprint",
+    "write_table",
+]
