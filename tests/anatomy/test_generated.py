@@ -91,3 +91,14 @@ def test_a_generated_cohort_reads_as_an_ordinary_one(tmp_path):
     scan = cohort[0].load()
     assert scan.frames == (1, 12)
     assert 60 < (scan.masks[0] == LV).sum() * np.prod(scan.spacing) / 1000 < 250
+
+
+def test_writing_again_replaces_generated_subjects_and_never_real_ones(tmp_path):
+    write_generated_cohort(tmp_path / "generated", per_class=2)
+    assert len(read_cohort(write_generated_cohort(tmp_path / "generated", per_class=1))) == 5
+    real = tmp_path / "real" / "patient001" / "Info.cfg"
+    real.parent.mkdir(parents=True)
+    real.write_text("Group: DCM")
+    with pytest.raises(InputError, match="already holds"):
+        write_generated_cohort(tmp_path / "real", per_class=1)
+    assert real.read_text() == "Group: DCM"

@@ -11,6 +11,8 @@ import numpy as np
 from scipy import ndimage
 
 from ...cohort.scan import MYOCARDIUM, Scan
+from ...errors import InputError
+from ...storage import locate, whole_folder
 from .canvas import Canvas, Contrast
 from .physiology import LABELS, draw_physiology
 from .thorax import paint_thorax
@@ -18,6 +20,8 @@ from .tissues import paint_heart
 from .ventricles import lv_length, shape_ventricles
 
 FRAMES = (1, 12)
+RECORD = "generated-subjects.txt"
+"""Lists the folders that we wrote, which have the same names as real patients' folders."""
 HEART_CENTRE, HEART_REACH = (-18.0, 0.0), 88.0
 
 
@@ -106,16 +110,26 @@ def _acquire(canvas: Canvas, signal: np.ndarray) -> np.ndarray:
 def write_generated_cohort(
     directory: str | os.PathLike[str], per_class: int = 6, seed: int = 0
 ) -> Path:
-    """Write `per_class` hearts of each class, with their masks, in ACDC's layout."""
-    directory = Path(directory)
+    """Write `per_class` hearts of each class, with their masks, in ACDC's layout.
+
+    An earlier generated cohort in `directory` is replaced. Anything else there is refused.
+    """
+    if per_class < 1:
+        raise InputError(f"per_class must be at least 1, not {per_class}.")
+    directory = Path(locate(directory))
+    record = directory / RECORD
+    earlier = [RECORD, *record.read_text().split()] if record.is_file() else []
     seeds = np.random.SeedSequence(seed).generate_state(per_class).tolist()
-    for number, (heart_seed, label) in enumerate(product(seeds, LABELS), start=1):
-        _write_subject(directory / f"patient{number:03d}", generate_heart(label, heart_seed))
+    names = [f"patient{number + 1:03d}" for number in range(per_class * len(LABELS))]
+    with whole_folder(directory, earlier) as folder:
+        for name, (heart_seed, label) in zip(names, product(seeds, LABELS), strict=True):
+            _write_subject(folder / name, generate_heart(label, heart_seed))
+        (folder / RECORD).write_text("\n".join(names) + "\n")
     return directory
 
 
 def _write_subject(folder: Path, heart: GeneratedHeart) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    folder.mkdir()
     scan = heart.scan
     assert scan.masks is not None
     ras = np.diag([-1.0, -1.0, 1.0, 1.0]) @ scan.affine

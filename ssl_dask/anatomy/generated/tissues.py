@@ -39,6 +39,8 @@ def paint_heart(
 
         above = 1 - np.minimum(phase.lv_share, phase.rv_share)
         top = np.count_nonzero(above)
+        # Blood lies on both sides of a valve, so there is no fat in it to cancel with.
+        paint(image[:top], inside(outlines[squeeze][:top] + 3, 2.0), np.abs(image[:top]))
         for distance, signal, left in chambers:
             share = 1 - (phase.lv_share if left else phase.rv_share)[:top]
             # The atria fill while the ventricles empty.
