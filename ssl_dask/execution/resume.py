@@ -8,7 +8,7 @@ from typing import TypeVar
 from .. import __version__, storage
 from ..errors import InputError
 from ..storage import files
-from ..storage.locks import LOCK, locked
+from ..storage.locks import locked
 from .scratch import Scratch, default_root, sweep
 from .settings import current
 
@@ -35,13 +35,13 @@ def resumable(out: files.Location | None) -> Iterator[None]:
         folder = f"{target}.ssl-dask-unfinished"
     sweep(scratch or default_root())
     with locked(folder, target):
-        if files.contents(folder) - {LOCK}:
+        if files.contents(folder):
             logger.info("Going on from the unfinished work in %s", folder)
         _folders.append(folder)
         try:
             yield
         except BaseException:
-            if files.contents(folder) - {LOCK}:
+            if files.contents(folder):
                 logger.warning("The same command will go on from the work kept in %s", folder)
             else:
                 files.remove(folder)

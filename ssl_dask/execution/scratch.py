@@ -15,7 +15,7 @@ import psutil
 
 from ..errors import InputError
 from ..storage import files
-from ..storage.locks import LOCK, Busy, locked
+from ..storage.locks import Busy, locked
 from .memory import format_size
 from .settings import current
 
@@ -51,7 +51,7 @@ def sweep(root: str) -> None:
             continue
         with suppress(Busy, OSError):
             # A new and empty folder may be about to be locked.
-            if files.names_in(folder) - {LOCK} or time.time() - int(made) > 60:
+            if files.contents(folder) or time.time() - int(made) > 60:
                 with locked(folder, folder):
                     pass
                 files.remove(folder)

@@ -1,16 +1,21 @@
 """The dimensions and coordinates of deformation fields, declared once."""
 
+import uuid
 from typing import Any
 
 import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.array.core import normalize_chunks, slices_from_chunks
 
 from ..cohort.scan import PHASES
 from ..errors import InputError
+from ..execution import require_visible
 from ..grid import Grid
+from .layout import ARRAY
+from .reading import selection_of
 
-NAME = "displacement"
+NAME = ARRAY
 DIMS = ("subject", "direction", "x", "y", "z", "phase")
 SPACE = ("x", "y", "z")
 DIRECTIONS = ("x", "y", "z")
@@ -34,6 +39,8 @@ def as_fields(fields: Any) -> xr.DataArray:
         raise InputError(f"fields must be real numbers, in millimetres, not {fields.dtype}")
     if empty := [dim for dim in DIMS if not fields.sizes[dim]]:
         raise InputError(f"the fields are empty: their {empty[0]} dimension has length 0")
+    if not fields.chunks and not fields.variable._in_memory:  # Opened by xarray without dask.
+        fields = fields.chunk(subject=1)
     fields = fields.transpose(*DIMS)
     if fields.dtype != np.float32:
         fields = fields.astype(np.float32)
@@ -45,7 +52,23 @@ def as_fields(fields: Any) -> xr.DataArray:
         labels = tuple(fields[dim].values.tolist())
         if labels != tuple(order) and sorted(map(str, labels)) == sorted(order):
             fields = fields.sel({dim: list(order)})
+    if selection := selection_of(fields.data):
+        require_visible([selection.layout.location], "keep the store where the workers can read it")
     return fields
+
+
+def chunked(fields: xr.DataArray, chunks: Any) -> da.Array:
+    """The values as a dask array with these chunks. An array in memory is not copied or hashed."""
+    if fields.chunks:
+        return fields.data.rechunk(chunks)
+    values, name = fields.values, f"fields-{uuid.uuid4().hex}"
+    chunks = normalize_chunks(chunks, values.shape, dtype=values.dtype)
+    indices = np.ndindex(*map(len, chunks))
+    graph = {
+        (name, *index): values[block]
+        for index, block in zip(indices, slices_from_chunks(chunks), strict=True)
+    }
+    return da.Array(graph, name, chunks, dtype=values.dtype)
 
 
 def grid_of(fields: xr.DataArray) -> Grid:

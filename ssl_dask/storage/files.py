@@ -17,6 +17,7 @@ from ..errors import InputError
 
 Location = str | os.PathLike[str]
 
+LOCK = ".lock"
 _PARTIAL = ".partial-"
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -55,8 +56,8 @@ def names_in(location: str) -> set[str]:
 
 
 def contents(location: str) -> set[str]:
-    """What a folder holds, less the files that are being written."""
-    return {name for name in names_in(location) if _PARTIAL not in name}
+    """What a folder holds, less its lock and the files that are being written."""
+    return {name for name in names_in(location) if _PARTIAL not in name and name != LOCK}
 
 
 def remove(location: str) -> None:
@@ -105,9 +106,7 @@ def remove_partials(folder: str) -> None:
 @contextmanager
 def whole_file(location: Location) -> Iterator[Path]:
     """A local path to write, with the same suffix, which becomes `location` if all goes well."""
-    target = locate(location)
-    if filesystem(target).isdir(target):
-        raise InputError(f"{target} is a folder; give the name of a file")
+    target = check_file_output(location)
     with _staging(target) as folder:
         staged = folder / target.rpartition("/")[2]
         yield staged
@@ -133,14 +132,35 @@ def whole_folder(location: Location, ours: Collection[str] = ()) -> Iterator[Pat
         # The folder itself stays: it may be a mount point or someone's working directory. The old
         # files all go first, so that old and new are never seen together.
         for name in contents(target):
-            remove(f"{target}/{name}")
+            if is_url(target):
+                remove(f"{target}/{name}")
+            else:
+                Path(target, name).rename(folder / f"old-{name}")
         for path in sorted(staged.iterdir()):
             _move(path, f"{target}/{path.name}")
+
+
+def check_file_output(location: Location) -> str:
+    """Refuse a file that cannot be written. Call it before the work starts."""
+    target = locate(location)
+    if filesystem(target).isdir(target):
+        raise InputError(f"{target} is a folder; give the name of a file")
+    check_writable(target)
+    return target
+
+
+def check_writable(target: str) -> None:
+    if not is_url(target):
+        paths = (Path(target), *Path(target).parents)
+        nearest = next(path for path in paths if os.access(path, os.F_OK))
+        if not os.access(nearest, os.W_OK) or (nearest != Path(target) and not nearest.is_dir()):
+            raise InputError(f"cannot write to {target}: {nearest} is read-only, or is no folder")
 
 
 def check_folder_output(location: Location, ours: Collection[str] = ()) -> str:
     """Refuse an output folder that holds anything but `ours`. Call it before the work starts."""
     target = locate(location)
+    check_writable(target)
     if filesystem(target).isfile(target):
         raise InputError(f"{target} is a file, and is left as it is; choose another output path")
     if others := sorted(contents(target) - set(ours)):

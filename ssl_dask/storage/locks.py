@@ -14,7 +14,6 @@ import psutil
 from ..errors import InputError
 from . import files
 
-LOCK = ".lock"
 LEASE_SECONDS = 120
 
 
@@ -27,7 +26,7 @@ def locked(folder: str, what: str) -> AbstractContextManager[None]:
     busy = Busy(f"another run is writing {what}; let it finish, or choose another output path")
     files.make_folder(folder)
     hold = _lease if files.is_url(folder) else _file_lock
-    return hold(f"{folder}/{LOCK}", busy)
+    return hold(f"{folder}/{files.LOCK}", busy)
 
 
 @contextmanager

@@ -58,6 +58,7 @@ def kind_of(location: Location) -> str | None:
 def check_target(location: Location, kind: str) -> str:
     """Refuse a location that holds something else. Call it before the work starts."""
     target = files.locate(location)
+    files.check_writable(target)
     if kind_of(target) != kind:
         unfinished = [name for name in files.names_in(target) if name.startswith(_ARRAY)]
         files.check_folder_output(target, ours=unfinished if files.is_url(target) else ())
