@@ -1,26 +1,23 @@
 """Cutting a cohort into pieces of a good size for one task, however it happens to be chunked.
 
-Small subjects are batched, and a large one is tiled in x and y with halos. A piece's task reads the
-chunks that it needs itself: dask's own rechunk and overlap would leave them waiting in memory.
+Small subjects are batched, and a large one is tiled in x and y with halos.
 """
 
-from bisect import bisect_left, bisect_right
-from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
-from math import prod
 from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask._task_spec import convert_legacy_graph
 from dask.base import tokenize
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Alias, Task, TaskRef
+from dask.task_spec import Task
 
 from ssl_dask.errors import SubjectError
+from ssl_dask.subspace.regions import Chunks, Span
+from ssl_dask.subspace.simd import round_up
 from ssl_dask.subspace.volumes import NotFinite, Triple
 
 # Fixed, so that the sums are the same to the last bit for any worker count and memory limit.
@@ -28,8 +25,6 @@ BATCH_BYTES = 16 << 20
 TILE_BYTES = 32 << 20
 FEWEST_BATCHES = 4
 COPIES = 4  # of a piece: as read, joined, packed for a kernel, and the result
-
-Span = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,7 @@ class Pieces:
     name: str
     subjects: list[str]
     spans: tuple[list[Span], list[Span], list[Span]]  # of subject, x and y
-    result_chunks: tuple[tuple[int, ...], ...]  # likewise, after the window and the pool
+    result_chunks: list[tuple[int, ...]]  # likewise, after the window and the pool
     batches: dict[tuple[int, ...], Task]
     graph: HighLevelGraph  # what the batches depend on
     task_bytes: int
@@ -82,129 +77,80 @@ def cut(
 
     A `shared` array is wanted for its own sake too, so its tasks are left where they are.
     """
-    count, directions, x, y, z, channels = array.shape
+    count, directions, nx, ny, z, channels = array.shape
     line_bytes = 4 * directions * z * channels * max(growth, 1)
-    size = max(1, min(int(BATCH_BYTES / (x * y * line_bytes)), -(-count // FEWEST_BATCHES)))
-    batches = list(pairwise([*range(0, count, size), count]))
-    (x_spans, x_chunks), (y_spans, y_chunks) = _tile((x, y), window, pool, TILE_BYTES / line_bytes)
+    size = max(1, min(int(BATCH_BYTES / (nx * ny * line_bytes)), -(-count // FEWEST_BATCHES)))
+    x, y = _tile(
+        _Axis(nx, array.chunksize[2], window[0], pool[0], nx),
+        _Axis(ny, array.chunksize[3], window[1], pool[1], ny),
+        TILE_BYTES / line_bytes,
+    )
+    subject_edges = [*range(0, count, size), count]
+    spans = (list(pairwise(subject_edges)), x.spans, y.spans)
 
-    chunks = _Chunks(array, shared)
-    tasks = {
+    chunks = Chunks(array, shared)
+    batches = {
         (s, 0, i, j, 0, 0): chunks.region((batch, (0, directions), xs, ys, (0, z), (0, channels)))
-        for (s, batch), (i, xs), (j, ys) in product(*map(enumerate, (batches, x_spans, y_spans)))
+        for (s, batch), (i, xs), (j, ys) in product(*map(enumerate, spans))
     }
-    name = array.name if shared else f"pieces-{tokenize(array.name, size, x_spans, y_spans)}"
-    piece_bytes = size * _longest(x_spans) * _longest(y_spans) * line_bytes
+    name = array.name if shared else f"pieces-{tokenize(array.name, spans)}"
     return Pieces(
         name=name,
         subjects=[str(subject) for subject in subjects],
-        spans=(batches, x_spans, y_spans),
-        result_chunks=(tuple(stop - start for start, stop in batches), x_chunks, y_chunks),
-        batches=tasks,
+        spans=spans,
+        result_chunks=[tuple(np.diff(e).tolist()) for e in (subject_edges, x.edges, y.edges)],
+        batches=batches,
         graph=array.dask if shared else HighLevelGraph({name: chunks.needed}, {name: set()}),
-        task_bytes=int(COPIES * piece_bytes) + 2 * chunks.read_bytes,
+        task_bytes=int(COPIES * size * x.longest * y.longest * line_bytes) + 2 * chunks.read_bytes,
     )
 
 
-def _longest(spans: list[Span]) -> int:
-    return max(stop - start for start, stop in spans)
+@dataclass(frozen=True)
+class _Axis:
+    """x or y, cut into tiles that each give `step` pooled windows."""
 
+    size: int
+    chunk: int
+    window: int
+    pool: int
+    step: int
 
-def _tile(
-    shape: tuple[int, int], window: Triple, pool: Triple, lines: float
-) -> list[tuple[list[Span], tuple[int, ...]]]:
-    """For x and y: the tiles' spans, of about `lines` (x, y) positions, and the results' sizes."""
-    results = [-(-(n - w + 1) // p) for n, w, p in zip(shape, window, pool, strict=False)]
-    steps = list(results)
-    while prod(steps) * pool[0] * pool[1] > lines and max(steps) > 1:
-        longer = steps.index(max(steps))
-        steps[longer] = -(-steps[longer] // 2)
-    tiles = []
-    for n, w, p, total, step in zip(shape, window, pool, results, steps, strict=False):
-        edges = [*range(0, total, step), total]
-        spans = [(start * p, min(stop * p + w - 1, n)) for start, stop in pairwise(edges)]
-        tiles.append((spans, tuple(np.diff(edges).tolist())))
-    return tiles
+    @property
+    def edges(self) -> list[int]:
+        results = -(-(self.size - self.window + 1) // self.pool)
+        return [*range(0, results, self.step), results]
 
+    @property
+    def spans(self) -> list[Span]:
+        return [
+            (start * self.pool, min(stop * self.pool + self.window - 1, self.size))
+            for start, stop in pairwise(self.edges)
+        ]
 
-class _Chunks:
-    """Builds tasks that hold within them the tasks that make an array's chunks."""
+    @property
+    def longest(self) -> int:
+        return self.spans[0][1]
 
-    def __init__(self, array: da.Array, shared: bool) -> None:
-        self.array = array
-        self.edges = [[0, *np.cumsum(sizes).tolist()] for sizes in array.chunks]
-        self.graph: dict[Any, Any] = {}
-        if not shared:
-            optimised = array.__dask_optimize__(array.dask, array.__dask_keys__())
-            self.graph = convert_legacy_graph(dict(optimised))
-        self.shared = shared
-        self.users = Counter(key for task in self.graph.values() for key in task.dependencies)
-        self.needed: dict[Any, Any] = {}
-        computed = any(isinstance(task, Task) for task in self.graph.values())
-        self.read_bytes = prod(array.chunksize) * array.itemsize if computed else 0
-
-    def region(self, spans: tuple[Span, ...]) -> Task:
-        parts, places = [], []
-        for overlaps in product(*map(_overlaps, self.edges, spans)):
-            index, taken, place, whole = zip(*overlaps, strict=True)
-            key = (self.array.name, *index)
-            # Tiles read a chunk again rather than hold it. Batches that split a chunk share it.
-            part = self._inline(key) if whole[0] and not self.users[key] else self._refer(key)
-            parts.append(part if all(whole) else Task(None, _take, part, taken))
-            places.append(place)
-        return Task(None, _join, tuple(stop - start for start, stop in spans), places, *parts)
-
-    def _inline(self, key: Any) -> Any:
-        task = self.graph.get(key)
-        if not isinstance(task, Task | Alias):
-            return self._refer(key)
-        inputs = {
-            other: self._inline(other) if self.users[other] == 1 else self._refer(other)
-            for other in task.dependencies
-        }
-        if isinstance(task, Alias):
-            return inputs[task.target]
-        return task.substitute(
-            {k: v for k, v in inputs.items() if isinstance(v, Task) or v.key != k}
+    @property
+    def cost(self) -> int:
+        """The voxels read, in whole chunks, and the voxels worked on."""
+        return sum(
+            round_up(stop, self.chunk) - start // self.chunk * self.chunk + stop - start
+            for start, stop in self.spans
         )
 
-    def _refer(self, key: Any) -> TaskRef:
-        waiting = [] if self.shared else [key]
-        while waiting:
-            other = waiting.pop()
-            if other in self.needed:
-                continue
-            if other in self.graph:
-                self.needed[other] = self.graph[other]
-                waiting += self.graph[other].dependencies
-            else:  # a future, which optimisation drops, but which must be kept alive
-                self.needed[other] = self.array.dask[other]
-        return TaskRef(key)
+    def halved(self) -> "_Axis":
+        return replace(self, step=-(-self.edges[1] // 2))
 
 
-def _overlaps(edges: list[int], span: Span) -> list[tuple[int, slice, slice, bool]]:
-    """Each chunk in a span: its index, the part wanted, where that goes, and whether it is all."""
-    start, stop = span
-    found = []
-    for index in range(bisect_right(edges, start) - 1, bisect_left(edges, stop)):
-        first, last = edges[index], edges[index + 1]
-        low, high = max(first, start), min(last, stop)
-        taken, place = slice(low - first, high - first), slice(low - start, high - start)
-        found.append((index, taken, place, (low, high) == (first, last)))
-    return found
-
-
-def _take(chunk: np.ndarray, part: tuple[slice, ...]) -> np.ndarray:
-    return np.array(chunk[part], np.float32, order="C")  # a view would keep the whole chunk alive
-
-
-def _join(shape: tuple[int, ...], places: list[tuple[slice, ...]], *parts: Any) -> np.ndarray:
-    if len(parts) == 1:
-        return np.ascontiguousarray(parts[0], np.float32)
-    batch = np.empty(shape, np.float32)
-    for place, part in zip(places, parts, strict=True):
-        batch[place] = part
-    return batch
+def _tile(x: _Axis, y: _Axis, area: float) -> tuple[_Axis, _Axis]:
+    """Halve whichever axis adds less reading and less halo, until a tile fits in the area."""
+    while x.longest * y.longest > area:
+        smaller = [(x.halved(), y)] * (x.edges[1] > 1) + [(x, y.halved())] * (y.edges[1] > 1)
+        if not smaller:
+            break
+        x, y = min(smaller, key=lambda axes: axes[0].cost * axes[1].cost)
+    return x, y
 
 
 def _naming_subjects(subjects: list[str], function: Callable[..., Any], *arguments: Any) -> Any:

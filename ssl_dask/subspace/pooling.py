@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from ssl_dask.jit import kernel
-from ssl_dask.subspace.tiles import (
+from ssl_dask.subspace.simd import (
     COLUMNS,
     LANES,
     ROWS,
