@@ -1,0 +1,98 @@
+"""Learning an atlas, and the tissue model that goes with it, from a training cohort."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ssl_dask.anatomy.atlas import REGISTRATION_BYTES, Atlas, mean_heart
+from ssl_dask.anatomy.heart import pose_heart
+from ssl_dask.anatomy.outline import outline_subject
+from ssl_dask.anatomy.pose import HEART_GRID
+from ssl_dask.anatomy.tissue import TissueModel, fit_tissue_model, generic_tissue_model
+from ssl_dask.anatomy.tissue.practice import practice_scan
+from ssl_dask.cohort import Cohort, Scan, Subject
+from ssl_dask.errors import InputError, SubjectError
+from ssl_dask.execution import map_items
+from ssl_dask.presets import Preset
+
+logger = logging.getLogger(__name__)
+
+MOST_CONTROLS = 24
+MOST_MASKS = 100
+FEWEST_MASKS = 10
+"""Generated hearts make up the number: a model taught by a few scans would know only those."""
+
+
+def control_flags(labels: Sequence[object], controls: str) -> np.ndarray:
+    return np.array([str(label).casefold() == controls.casefold() for label in labels], bool)
+
+
+def learn_atlas(
+    cohort: Cohort, preset: Preset, controls: str, use_masks: bool, learn_tissues: bool
+) -> Atlas:
+    masked = [subject for subject in cohort if use_masks and subject.has_masks]
+    model = _learn_tissues(masked) if masked and learn_tissues else generic_tissue_model()
+    healthy = cohort[control_flags(cohort.labels, controls)]
+    if not healthy:
+        logger.warning(
+            "No subject is labelled %s, so the atlas is built from all the training subjects. "
+            "To name the healthy class, give --controls.",
+            controls,
+        )
+    chosen = _spread(healthy or cohort, MOST_CONTROLS)
+    results = map_items(
+        _posed, chosen, model, use_masks, description="Posing", task_bytes=REGISTRATION_BYTES
+    )
+    posed = [result for result in results if not isinstance(result, SubjectError)]
+    if not posed:
+        causes = "".join(f"\n  {error}" for error in results)
+        raise InputError(f"No subject could be used to build the atlas.{causes}")
+    subjects, scans, images, tissues = zip(*posed, strict=True)
+    guided = bool(masked) or preset.guided_without_masks
+    return Atlas(
+        HEART_GRID,
+        HEART_GRID.with_shape(preset.field_shape),
+        *mean_heart(images, tissues, HEART_GRID, guided),
+        guided=guided,
+        tissue_model=model,
+        preset=preset.name,
+        controls=controls,
+        subjects=subjects,
+        scans=scans,
+    )
+
+
+def for_preset(atlas: Atlas, preset: Preset) -> Atlas:
+    """A borrowed atlas, storing its fields on this preset's grid."""
+    if atlas.preset == preset.name:
+        return atlas
+    return replace(atlas, preset=preset.name, field_grid=atlas.grid.with_shape(preset.field_shape))
+
+
+def _learn_tissues(masked: list[Subject]) -> TissueModel:
+    practice = range(max(FEWEST_MASKS - len(masked), 0))
+    return (
+        fit_tissue_model([*_spread(masked, MOST_MASKS), *practice], _lesson)
+        or generic_tissue_model()
+    )
+
+
+def _lesson(item: Subject | int) -> Scan:
+    return item.load() if isinstance(item, Subject) else practice_scan(item)
+
+
+def _spread(subjects: Sequence[Subject], most: int) -> list[Subject]:
+    """At most so many, evenly through the classes, whatever order the cohort is in."""
+    ordered = sorted(subjects, key=lambda subject: (subject.label or "", subject.id))
+    count = min(most, len(ordered))
+    return [ordered[index * len(ordered) // count] for index in range(count)]
+
+
+def _posed(
+    subject: Subject, model: TissueModel, use_mask: bool
+) -> tuple[str, str, np.ndarray, np.ndarray]:
+    outline = outline_subject(subject, model, use_mask)
+    _, images, tissues = pose_heart(outline, HEART_GRID)
+    return subject.id, outline.measured["scan"], images, tissues

@@ -1,0 +1,112 @@
+"""The cascade: each stage classifies the voxels that the last one left in doubt, more finely."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ssl_dask.anatomy.tissue.cleanup import ventricles_only
+from ssl_dask.anatomy.tissue.context import Context
+from ssl_dask.anatomy.tissue.network import Network, train_network
+from ssl_dask.anatomy.tissue.view import View, view_scan
+from ssl_dask.cohort import Scan, scan_fingerprint
+from ssl_dask.errors import SubjectError
+from ssl_dask.execution import map_items
+from ssl_dask.storage import storable
+
+STAGE_LEVELS = (2, 1, 1, 0, 0)
+"""Each stage's pixel, as a power of two times 1.6 mm."""
+VOXELS_A_SCAN = 3000
+EPOCHS = 5
+ROWS_AT_ONCE = 4096
+SCAN_BYTES = 100 << 20
+
+
+@storable("tissue-model")
+@dataclass(frozen=True, eq=False)
+class TissueModel:
+    stages: tuple[Network, ...]
+    levels: tuple[int, ...]
+    scans: tuple[str, ...] = ()
+    """The fingerprints of the scans that it learned from."""
+
+    @property
+    def parameters(self) -> int:
+        return sum(a.size for stage in self.stages for a in (*stage.weights, *stage.biases))
+
+    def outline(self, scan: Scan) -> tuple[np.ndarray, float]:
+        """Masks for a scan, and the mean probability of the labels within them."""
+        view, tissues = view_scan(scan), None
+        for network, level in zip(self.stages, self.levels, strict=True):
+            tissues = _classify(Context(view, tissues, level), network)
+        assert tissues is not None
+        heart = ventricles_only(tissues)
+        tissues *= heart
+        return view.masks_of(tissues), float(tissues.max(axis=0).sum() / max(heart.sum(), 1))
+
+
+@dataclass(frozen=True, eq=False)
+class _Lesson:
+    """A training scan on its way through the cascade. Small, since all are held at once."""
+
+    seed: int
+    scan: str
+    view: View
+    labels: np.ndarray
+    tissues: np.ndarray | None = None
+
+
+def fit_tissue_model(items: Sequence[Any], load: Callable[[Any], Scan]) -> TissueModel | None:
+    """Learn from the scans with masks that `load` gives. None if it could give none of them."""
+    loaded = map_items(
+        _prepare, list(enumerate(items)), load, description="Reading masks", task_bytes=SCAN_BYTES
+    )
+    lessons = [lesson for lesson in loaded if not isinstance(lesson, SubjectError)]
+    if not lessons:
+        return None
+    stages: list[Network] = []
+    for number in range(len(STAGE_LEVELS)):
+        description = f"Tissue model, stage {number + 1} of {len(STAGE_LEVELS)}"
+        drawn = map_items(_draw, lessons, stages, description=description, task_bytes=SCAN_BYTES)
+        lessons, features, labels = zip(*drawn, strict=True)
+        del drawn
+        features = np.concatenate(features, dtype=np.float32)
+        stages.append(train_network(features, np.concatenate(labels), EPOCHS))
+    return TissueModel(tuple(stages), STAGE_LEVELS, tuple(lesson.scan for lesson in lessons))
+
+
+def _prepare(numbered: tuple[int, Any], load: Callable[[Any], Scan]) -> _Lesson:
+    number, item = numbered
+    scan = load(item)
+    view = view_scan(scan)
+    assert scan.masks is not None
+    return _Lesson(number, scan_fingerprint(scan), view, view.labels_of(scan.masks))
+
+
+def _draw(lesson: _Lesson, stages: list[Network]) -> tuple[_Lesson, np.ndarray, np.ndarray]:
+    """Take a lesson through the newest stage, and draw the next stage's training voxels."""
+    tissues = None
+    if stages:
+        last = None if lesson.tissues is None else lesson.tissues / np.float32(255)
+        tissues = _classify(Context(lesson.view, last, STAGE_LEVELS[len(stages) - 1]), stages[-1])
+        lesson = replace(lesson, tissues=(tissues * 255 + 0.5).astype(np.uint8))
+    level = STAGE_LEVELS[len(stages)]
+    context = Context(lesson.view, tissues, level)
+    random = np.random.default_rng([lesson.seed, len(stages)])
+    voxels = np.sort(random.permutation(context.undecided())[:VOXELS_A_SCAN])
+    features = context.features(voxels, random)
+    step = 2**level
+    # A coarse pixel's centre lies between fine ones: take either neighbour.
+    i, j = (step - random.integers(0, 2, 2)) // 2
+    labels = lesson.labels[..., i::step, j::step]
+    return lesson, features.astype(np.float16), labels.reshape(-1)[voxels]
+
+
+def _classify(context: Context, network: Network) -> np.ndarray:
+    voxels = context.undecided()
+    tissues = context.prior.reshape(3, -1)
+    for start in range(0, len(voxels), ROWS_AT_ONCE):
+        block = voxels[start : start + ROWS_AT_ONCE]
+        tissues[:, block] = network.activations(context.features(block))[-1][:, 1:].T
+    return context.prior

@@ -1,0 +1,40 @@
+"""What voxels cannot decide one by one: which of the labelled tissue is really the ventricles."""
+
+import numpy as np
+from scipy import ndimage
+
+from ssl_dask.anatomy.landmarks import from_tissues
+from ssl_dask.anatomy.slices import most_probable
+from ssl_dask.anatomy.tissue.view import at_level, level_axes
+from ssl_dask.cohort.scan import LV, MYOCARDIUM
+
+# A basal slice whose wall is thinner than this share of the others' shows the atrium.
+THINNEST_WALL = 0.6
+SMALLEST_CAVITY_PIXELS = 20
+
+
+def ventricles_only(tissues: np.ndarray) -> np.ndarray:
+    """The voxels (phase, z, x, y) to keep, of the view's tissue maps."""
+    labels = most_probable(tissues)
+    labels *= _largest_piece(labels > 0)
+    towards_apex = from_tissues(tissues.sum(axis=1), level_axes(0)).towards_apex
+    for stack in labels[:, ::towards_apex]:
+        stack[: _first_ventricular_slice(stack)] = 0
+    return labels > 0
+
+
+def _largest_piece(heart: np.ndarray) -> np.ndarray:
+    """Pieces are joined on a coarse grid, which bridges the RV's unlabelled wall."""
+    pieces, _ = ndimage.label(at_level(heart, 2) > 0)
+    sizes = np.bincount(pieces.ravel(), minlength=2)[1:]
+    return (pieces == 1 + sizes.argmax()).repeat(4, axis=-1).repeat(4, axis=-2)
+
+
+def _first_ventricular_slice(stack: np.ndarray) -> int:
+    wall, cavity = ((stack == label).sum(axis=(1, 2)) for label in (MYOCARDIUM, LV))
+    open_slices = np.flatnonzero(cavity > SMALLEST_CAVITY_PIXELS)
+    if not len(open_slices):
+        return 0
+    thickness = (np.sqrt(wall + cavity) - np.sqrt(cavity))[open_slices]
+    first = np.argmax(thickness >= THINNEST_WALL * np.median(thickness))
+    return int(open_slices[first - 1]) + 1 if first else 0

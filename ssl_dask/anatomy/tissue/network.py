@@ -1,0 +1,128 @@
+"""The small per-voxel classifier of each stage: Saab-like whitening, then two hidden layers."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from ssl_dask.jit import kernel
+from ssl_dask.storage import storable
+
+HIDDEN = (96, 48)
+CLASSES = 4
+BATCH = 256
+PEAK_RATE = 4e-3
+WEIGHT_DECAY = 0.5
+# Directions with less variance than this are not amplified: they hold noise.
+WHITENING_FLOOR = 0.7
+
+
+@storable("voxel-network")
+@dataclass(frozen=True, eq=False)
+class Network:
+    weights: tuple[np.ndarray, ...]
+    biases: tuple[np.ndarray, ...]
+
+    def activations(self, features: np.ndarray) -> list[np.ndarray]:
+        """Each layer's input, and last the class probabilities."""
+        layers = [features]
+        for weight, bias in zip(self.weights[:-1], self.biases, strict=False):
+            hidden = layers[-1] @ weight
+            _rectify(hidden, bias)
+            layers.append(hidden)
+        scores = layers[-1] @ self.weights[-1]
+        _softmax(scores, self.biases[-1])
+        return [*layers, scores]
+
+
+def train_network(features: np.ndarray, labels: np.ndarray, epochs: int) -> Network:
+    """Fit by AdamW on whitened features. Overwrites `features`, which are large."""
+    mean, whitening = _whiten(features)
+    random = np.random.default_rng(0)
+    sizes = list(pairwise((features.shape[1], *HIDDEN, CLASSES)))
+    network = Network(
+        tuple(random.normal(0, size[0] ** -0.5, size).astype(np.float32) for size in sizes),
+        tuple(np.zeros(size[1], np.float32) for size in sizes),
+    )
+    parameters = [values.reshape(-1) for values in (*network.weights, *network.biases)]
+    moments = [np.zeros((2, values.size), np.float32) for values in parameters]
+    order = np.concatenate([random.permutation(len(labels)) for _ in range(epochs)])
+    batches = np.array_split(order, -(-len(order) // BATCH))
+    for step, batch in enumerate(batches):
+        progress = (step + 1) / len(batches)
+        rate = PEAK_RATE * min(progress / 0.05, 1 - progress)
+        gradients = _gradients(network, features[batch], labels[batch])
+        for values, gradient, moment in zip(parameters, gradients, moments, strict=True):
+            _adam_step(
+                values, gradient.reshape(-1), moment, np.float32(rate), np.float32(WEIGHT_DECAY)
+            )
+    first = whitening @ network.weights[0]
+    return Network(
+        (first, *network.weights[1:]), (network.biases[0] - mean @ first, *network.biases[1:])
+    )
+
+
+def _whiten(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Project in place on the principal anchors. Returns the mean and the projection."""
+    mean = features.mean(axis=0, dtype=float).astype(np.float32)
+    features -= mean
+    covariance = (features.T @ features).astype(float) / len(features)
+    scale = np.sqrt(np.diag(covariance)) + 1e-3
+    energies, anchors = np.linalg.eigh(covariance / np.outer(scale, scale))
+    # Rotating back makes the result independent of the anchors' arbitrary signs.
+    whitening = (anchors / np.sqrt(energies + WHITENING_FLOOR)) @ anchors.T / scale[:, None]
+    projection = whitening.astype(np.float32)
+    for block in np.array_split(features, 64):
+        block[:] = block @ projection
+    return mean, projection
+
+
+def _gradients(network: Network, features: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
+    """Of the mean cross-entropy: the weights' first, then the biases'."""
+    *inputs, error = network.activations(features)
+    error[np.arange(len(labels)), labels] -= 1
+    error /= len(labels)
+    ones = np.ones(len(labels), np.float32)
+    weights: list[np.ndarray] = []
+    biases: list[np.ndarray] = []
+    for layer in reversed(range(len(inputs))):
+        weights.insert(0, inputs[layer].T @ error)
+        biases.insert(0, ones @ error)
+        if layer:
+            error = error @ network.weights[layer].T
+            error *= inputs[layer] > 0
+    return weights + biases
+
+
+@kernel
+def _rectify(values: np.ndarray, bias: np.ndarray) -> None:
+    for row in range(values.shape[0]):
+        for unit in range(values.shape[1]):
+            values[row, unit] = max(values[row, unit] + bias[unit], np.float32(0))
+
+
+@kernel
+def _softmax(scores: np.ndarray, bias: np.ndarray) -> None:
+    for row in range(scores.shape[0]):
+        largest, total = scores[row, 0] + bias[0], np.float32(0)
+        for label in range(1, CLASSES):
+            largest = max(largest, scores[row, label] + bias[label])
+        for label in range(CLASSES):
+            # The floor keeps denormal numbers, which are slow, out of the gradients.
+            gap = max(scores[row, label] + bias[label] - largest, np.float32(-20))
+            scores[row, label] = np.exp(gap)
+            total += scores[row, label]
+        for label in range(CLASSES):
+            scores[row, label] /= total
+
+
+@kernel
+def _adam_step(
+    values: np.ndarray, gradient: np.ndarray, moments: np.ndarray, rate: float, decay: float
+) -> None:
+    mean, power = moments[0], moments[1]
+    tiny = np.float32(1e-15)
+    for i in range(values.size):
+        mean[i] += np.float32(0.1) * (gradient[i] + tiny - mean[i])
+        power[i] += np.float32(0.01) * (gradient[i] * gradient[i] + tiny - power[i])
+        values[i] -= rate * (mean[i] / np.sqrt(power[i]) + decay * values[i])

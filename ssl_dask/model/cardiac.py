@@ -1,0 +1,189 @@
+"""Scans in, diagnoses out."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from ssl_dask import storage
+from ssl_dask.anatomy.atlas import Atlas
+from ssl_dask.anatomy.building import control_flags
+from ssl_dask.cohort import Cohort, Subject, read_cohort
+from ssl_dask.errors import InputError, SubjectError
+from ssl_dask.fields.compute import atlas_of, find_atlas, require_some
+from ssl_dask.fields.schema import as_fields
+from ssl_dask.fields.store import is_field_store, open_fields
+from ssl_dask.model.diagnoses import diagnosis_table, measurements, reference_ranges
+from ssl_dask.model.folds import tested_fields, training_fields
+from ssl_dask.storage.files import Location
+from ssl_dask.supervised import Explanation, SSLClassifier
+
+
+@storage.storable("cardiac-classifier")
+class CardiacClassifier(ClassifierMixin, BaseEstimator):
+    """Registers scans to an atlas of healthy hearts, and classifies their deformation fields.
+
+    Every method takes a cohort, fields, or the path of either.
+
+    Parameters
+    ----------
+    preset: "default" or "paper".
+    masks: "use" a subject's masks where it has them, read them only to "train", or "ignore" them.
+    controls: the label of the healthy class, whose hearts make the atlas.
+    anatomy: an atlas, a fitted model, or the path of a model or field store, whose atlas and
+        tissue model are borrowed instead of learned.
+    classifier: an SSLClassifier with settings of its own, in place of the preset's.
+
+    Attributes
+    ----------
+    atlas_, classifier_, classes_: what was learned.
+    failures_: the training subjects that were left out, each with its cause.
+    training_scans_: the training scans' fingerprints, by which a test set is checked for overlap.
+    reference_: the controls' range of each clinical index.
+    """
+
+    def __init__(
+        self,
+        preset: str = "default",
+        masks: str = "use",
+        controls: str = "NOR",
+        anatomy: Any = None,
+        classifier: Any = None,
+    ) -> None:
+        self.preset = preset
+        self.masks = masks
+        self.controls = controls
+        self.anatomy = anatomy
+        self.classifier = classifier
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """`y` defaults to the subjects' labels. Subjects with none train all but the classifier."""
+        data = cohort_or_fields(X)
+        if not isinstance(data, Cohort):
+            return self.fit_fields(data, atlas_of(data), y)
+        labels = pd.Series(data.labels if y is None else np.asarray(y))
+        _require_classes(labels, len(data))
+        labels.index = pd.Index(data.ids)
+        names = (None if pd.isna(label) else str(label) for label in labels)
+        cohort = Cohort(replace(s, label=name) for s, name in zip(data, names, strict=True))
+        with training_fields(self, cohort) as (atlas, fields, failures):
+            self.fit_fields(
+                fields, atlas, None if y is None else labels[fields.subject.values].values
+            )
+        self.failures_ = {error.subject: error.cause for error in failures}
+        return self
+
+    def fit_fields(self, fields: xr.DataArray, atlas: Atlas | None, y: Any = None) -> Self:
+        """Fit on fields that are already registered to `atlas`."""
+        classifier = SSLClassifier(self.preset) if self.classifier is None else self.classifier
+        self.classifier_ = clone(classifier).fit(fields, y)
+        self.classes_ = self.classifier_.classes_
+        self.atlas_ = atlas
+        self.failures_: dict[str, str] = {}
+        measured = measurements(fields)
+        self.training_scans_ = sorted(set(measured["scan"].dropna()))
+        labels = fields["label"].values if y is None else y
+        self.reference_ = reference_ranges(measured[control_flags(labels, self.controls)])
+        return self
+
+    def diagnose(self, X: Any, masks: str | None = None) -> pd.DataFrame:
+        """A row for every subject: diagnosis, probabilities, clinical indices and any warning.
+
+        A subject that was refused has no diagnosis, and the cause as its warning.
+        """
+        data = cohort_or_fields(X)
+        with self._fields(data, masks) as (fields, failures):
+            table = diagnosis_table(self.classifier_, fields, failures)
+        return (table.loc[data.ids] if isinstance(data, Cohort) else table).reset_index()
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each subject, and None for one that was refused."""
+        probabilities = self.predict_proba(X)
+        predicted = self.classes_[probabilities.argmax(axis=1)]
+        refused = np.isnan(probabilities[:, 0])
+        return np.where(refused, None, predicted) if refused.any() else predicted
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """(subject, class), and NaN for a subject that was refused. Any doubt is warned of."""
+        table = self.diagnose(X)
+        doubts = [f"{row.subject}: {row.warning}" for row in table.itertuples() if row.warning]
+        if table["predicted"].isna().all():
+            raise InputError("\n".join(doubts))
+        if doubts:
+            warnings.warn("\n".join(doubts), stacklevel=2)
+        return table[[f"p_{label}" for label in self.classes_]].to_numpy(float)
+
+    def features(self, X: Any, masks: str | None = None) -> pd.DataFrame:
+        """The compact features, a row a subject. A subject that was refused has an empty row."""
+        data = cohort_or_fields(X)
+        with self._fields(data, masks) as (fields, failures):
+            require_some(fields, failures)
+            table = self.classifier_.features(fields)
+        return table.reindex(pd.Index(data.ids, name="subject")) if failures else table
+
+    def explain(self, subject: Any, label: Any = None) -> Explanation:
+        """Trace one subject's score for `label`, by default its diagnosis, back to the atlas."""
+        with self._fields(cohort_or_fields(subject), None) as (fields, failures):
+            require_some(fields, failures)
+            return self.classifier_.explain(fields, label)
+
+    def save(self, path: Location) -> None:
+        check_is_fitted(self)
+        # A borrowed atlas is already in atlas_, and the path that it came from may not last.
+        saved = type(self).__new__(type(self))
+        vars(saved).update(vars(self), anatomy=None if self.anatomy is None else self.atlas_)
+        storage.save(saved, path, "model")
+
+    def __sklearn_clone__(self) -> Self:
+        # scikit-learn would clone a lending model too, and so forget its atlas.
+        classifier = None if self.classifier is None else clone(self.classifier)
+        return type(self)(**self.get_params(deep=False) | {"classifier": classifier})
+
+    @contextmanager
+    def _fields(
+        self, data: Cohort | xr.DataArray, masks: str | None
+    ) -> Iterator[tuple[xr.DataArray, list[SubjectError]]]:
+        check_is_fitted(self)
+        if isinstance(data, Cohort):
+            with tested_fields(data, find_atlas(self), masks or self.masks) as registered:
+                yield registered
+        else:
+            yield data, []
+
+
+def load_model(path: Location) -> CardiacClassifier:
+    """A model that `CardiacClassifier.save` wrote. Loading runs no code from the files."""
+    return storage.load(path, "model")
+
+
+def cohort_or_fields(X: Any) -> Cohort | xr.DataArray:
+    if isinstance(X, str | os.PathLike):
+        return open_fields(X) if is_field_store(X) else read_cohort(X)
+    if isinstance(X, pd.DataFrame):
+        return read_cohort(X)
+    if isinstance(X, Subject):
+        return Cohort([X])
+    # scikit-learn's splitters hand over a list.
+    if isinstance(X, Cohort | list | tuple) and all(isinstance(item, Subject) for item in X):
+        if not X:
+            raise InputError("The cohort has no subjects.")
+        return Cohort(X)
+    return as_fields(X)
+
+
+def _require_classes(labels: pd.Series, subjects: int) -> None:
+    if len(labels) != subjects:
+        raise InputError(f"There are {subjects} subjects but {len(labels)} labels.")
+    if labels.nunique() < 2:
+        raise InputError(
+            f"Fitting needs two classes or more, and the labels name {labels.nunique()}. "
+            "Give the subjects' diagnoses in the manifest's label column."
+        )

@@ -1,0 +1,52 @@
+"""The fields that a model trains on and is tested on, kept only while they are needed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import xarray as xr
+
+from ssl_dask.anatomy.atlas import Atlas
+from ssl_dask.cohort import Cohort
+from ssl_dask.errors import SubjectError
+from ssl_dask.execution import workspace
+from ssl_dask.fields.compute import find_atlas, reads_masks, register_cohort, register_subjects
+from ssl_dask.storage import fingerprint
+
+if TYPE_CHECKING:
+    from ssl_dask.model.cardiac import CardiacClassifier
+
+
+@contextmanager
+def training_fields(
+    model: "CardiacClassifier", cohort: Cohort, learn_tissues: bool = True
+) -> Iterator[tuple[Atlas, xr.DataArray, list[SubjectError]]]:
+    anatomy = None if model.anatomy is None else find_atlas(model.anatomy)
+    settings = {"preset": model.preset, "masks": model.masks, "controls": model.controls}
+    subjects = [(subject.id, subject.label, subject.stamp) for subject in cohort]
+    key = fingerprint(settings, subjects, learn_tissues, anatomy and anatomy.fingerprint)
+    with workspace(key) as store:
+        yield register_cohort(
+            cohort, store, anatomy=anatomy, learn_tissues=learn_tissues, **settings
+        )
+
+
+@contextmanager
+def tested_fields(
+    cohort: Cohort, atlas: Atlas, masks: str
+) -> Iterator[tuple[xr.DataArray, list[SubjectError]]]:
+    with workspace(fingerprint("tested", atlas.fingerprint, cohort.ids)) as store:
+        yield register_subjects(cohort, atlas, store, reads_masks(masks, training=False))
+
+
+@contextmanager
+def fold_fields(
+    template: "CardiacClassifier", train: Cohort, test: Cohort
+) -> Iterator[tuple[Atlas, xr.DataArray, xr.DataArray, list[SubjectError]]]:
+    """One fold's atlas, learned from `train` alone, both sets of fields, and the failures."""
+    all_masked = template.masks == "use" and all(subject.has_masks for subject in (*train, *test))
+    with (
+        training_fields(template, train, not all_masked) as (atlas, trained, train_failures),
+        tested_fields(test, atlas, template.masks) as (tested, test_failures),
+    ):
+        yield atlas, trained, tested, train_failures + test_failures
