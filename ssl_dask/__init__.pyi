@@ -1,5 +1,6 @@
 from .anatomy.atlas import Atlas as Atlas
 from .cohort import Cohort as Cohort
+from .cohort import check as check
 from .cohort import read_cohort as read_cohort
 from .errors import InputError as InputError
 from .errors import SubjectError as SubjectError

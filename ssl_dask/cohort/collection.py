@@ -22,7 +22,7 @@ class Cohort(Sequence[Subject]):
     """
 
     def __init__(self, subjects: Iterable[Subject]) -> None:
-        self._subjects = _with_one_spelling(list(subjects))
+        self._subjects = _with_one_spelling(_with_one_spelling(list(subjects), "label"), "group")
         self._positions = {subject.id: i for i, subject in enumerate(self._subjects)}
         if len(self._positions) < len(self._subjects):
             repeated = [name for name, count in Counter(self.ids).items() if count > 1]
@@ -108,14 +108,15 @@ def listing(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + more
 
 
-def _with_one_spelling(subjects: list[Subject]) -> list[Subject]:
-    """Each class takes its commonest spelling, and capitals in a tie."""
-    counts = Counter(subject.label for subject in subjects if subject.label)
-    ranked = sorted(counts, key=lambda label: (counts[label], label.swapcase()))
-    spelling = {label.casefold(): label for label in ranked}
+def _with_one_spelling(subjects: list[Subject], name: str) -> list[Subject]:
+    """Each label, or group, takes its commonest spelling, and capitals in a tie."""
+    values = [getattr(subject, name) for subject in subjects]
+    counts = Counter(filter(None, values))
+    ranked = sorted(counts, key=lambda value: (counts[value], value.swapcase()))
+    spelling = {value.casefold(): value for value in ranked}
     if len(spelling) == len(counts):
         return subjects
     return [
-        replace(subject, label=spelling[subject.label.casefold()]) if subject.label else subject
-        for subject in subjects
+        replace(subject, **{name: spelling[value.casefold()]}) if value else subject
+        for subject, value in zip(subjects, values, strict=True)
     ]

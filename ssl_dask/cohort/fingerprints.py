@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import InputError, SubjectError
 from .scan import Scan
-from .sources import Warps, source_paths
+from .sources import Warps, require_file, source_paths
 from .subject import Subject
 
 
@@ -30,8 +30,6 @@ def scan_fingerprint(scan: Scan) -> str:
 
 def subject_fingerprint(subject: Subject) -> str:
     """The fingerprint of the subject's scan, or of their warps' files. Raises SubjectError."""
-    from .images import require_file
-
     if not isinstance(subject.source, Warps):
         return scan_fingerprint(subject.load(masks=False))
     digest = hashlib.sha256()

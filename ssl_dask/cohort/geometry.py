@@ -1,6 +1,7 @@
 """One axis order for every stack, and whether two stacks share a grid."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,6 +25,7 @@ class Stack:
     """From voxel indices to LPS millimetres."""
     name: str
     """What messages call it."""
+    notes: tuple[str, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -47,11 +49,23 @@ def require_size(shape: tuple[int, ...], name: str) -> None:
         )
 
 
+def frame_indices(frames: Sequence[int] | None, count: int, name: str) -> list[int]:
+    """Positions from 0 for frames counted from 1. A 3-D image stands for whichever is asked."""
+    if frames is None or count == 1:
+        return list(range(count))
+    if max(frames) > count:
+        raise InputError(
+            f"{name} has {count} frames, too few for frame {max(frames)} (counted from 1). "
+            "Correct the ED and ES frames."
+        )
+    return [frame - 1 for frame in frames]
+
+
 def canonical(stack: Stack) -> Stack:
     """The same voxels in the same places, on right-handed axes with the slices last."""
     _require_plausible(stack)
     spacing = stack.spacing
-    directions = (stack.affine[:3, :3] / spacing).T
+    directions = _axes(stack).T
     thickest = np.flatnonzero(spacing > 0.9 * spacing.max())
     z = min(thickest, key=lambda axis: (stack.shape[axis], -abs(directions[axis] @ _TOWARDS_Z)))
     x, y = sorted({0, 1, 2} - {z}, key=lambda axis: -abs(directions[axis] @ _TOWARDS_X))
@@ -63,10 +77,10 @@ def canonical(stack: Stack) -> Stack:
     voxels = stack.voxels.transpose(0, x + 1, y + 1, z + 1)
     reindex = np.diag([*signs, 1.0])
     reindex[:3, 3] = np.where(signs < 0, np.subtract(voxels.shape[1:], 1), 0)
-    return Stack(
-        voxels[:, :: signs[0], :: signs[1], :: signs[2]],
-        stack.affine[:, [x, y, z, 3]] @ reindex,
-        stack.name,
+    return replace(
+        stack,
+        voxels=voxels[:, :: signs[0], :: signs[1], :: signs[2]],
+        affine=stack.affine[:, [x, y, z, 3]] @ reindex,
     )
 
 
@@ -75,7 +89,7 @@ def require_same_grid(stack: Stack, reference: Stack) -> None:
     relative = np.linalg.solve(reference.affine, stack.affine)
     if stack.shape != reference.shape or not np.allclose(stack.spacing, reference.spacing, 0.01):
         ours, theirs = (describe_grid(each.shape, each.spacing) for each in (stack, reference))
-    elif not np.allclose(stack.affine[:3, :3] / stack.spacing, _axes(reference), atol=0.02):
+    elif not np.allclose(_axes(stack), _axes(reference), atol=0.02):
         ours, theirs = (
             "axes " + ", ".join(f"({_triple(axis)})" for axis in _axes(each).T.round(2))
             for each in (stack, reference)

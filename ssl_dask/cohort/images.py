@@ -1,6 +1,7 @@
 """NIfTI, NRRD and MetaImage files, read into stacks."""
 
 import math
+import re
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,18 +10,18 @@ import nibabel
 import numpy as np
 
 from ..errors import InputError
-from .geometry import Stack, canonical, describe_grid, require_size
+from .geometry import Stack, canonical, describe_grid, frame_indices, require_size
+from .sources import IMAGE_SUFFIXES, NIFTI_SUFFIXES, require_file
 
-NIFTI_SUFFIXES = (".nii", ".nii.gz")
-ITK_SUFFIXES = (".nrrd", ".nhdr", ".mha", ".mhd")
-IMAGE_SUFFIXES = NIFTI_SUFFIXES + ITK_SUFFIXES
-
+_FLOAT32_MAX = np.finfo(np.float32).max
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _NIFTI_UNIT_MM = {1: 1000.0, 3: 0.001}
+_NRRD_UNIT_MM = {"": 1, "mm": 1, "cm": 10, "m": 1000, "um": 0.001, "microns": 0.001}
 _DAMAGE = (
     OSError,
     EOFError,
     ValueError,
+    OverflowError,
     RuntimeError,
     zlib.error,
     nibabel.filebasedimages.ImageFileError,
@@ -28,45 +29,34 @@ _DAMAGE = (
 )
 
 
-def require_file(path: Path) -> None:
-    if not path.is_file():
-        raise InputError(f"{path} is missing. Restore the file, or correct its path.")
-
-
 def read_image(path: Path, frames: Sequence[int] | None = None) -> Stack:
     """A 3-D or 4-D file. Of a 4-D one, only `frames` (counted from 1) are kept, if given."""
     require_file(path)
     if not path.name.lower().endswith(IMAGE_SUFFIXES):
         raise InputError(f"{path} is not an image that we read. Use {', '.join(IMAGE_SUFFIXES)}.")
+    read = _read_nifti if path.name.lower().endswith(NIFTI_SUFFIXES) else _read_itk
     try:
-        stack = _read_nifti(path, frames)
+        stack = read(path, frames)
     except InputError:
         raise
     except _DAMAGE as error:
         raise InputError(
             f"{path} is truncated, damaged or unreadable. Copy or export it again."
         ) from error
+    if stack.voxels.dtype.kind == "f" and not np.abs(stack.voxels).max() <= _FLOAT32_MAX:
+        raise InputError(f"{path} holds NaN or infinite values. Export it again without them.")
     return canonical(stack)
-
-
-def frame_indices(frames: Sequence[int] | None, count: int, name: str) -> list[int]:
-    if frames is None:
-        return list(range(count))
-    if max(frames) > count:
-        raise InputError(
-            f"{name} has {count} frames, so it has no frame {max(frames)}. "
-            "Correct the ED and ES frames."
-        )
-    return [frame - 1 for frame in frames]
 
 
 def _read_nifti(path: Path, frames: Sequence[int] | None) -> Stack:
     image = nibabel.load(path)
     proxy = image.dataobj
     require_size(proxy.shape, str(path))
+    if proxy.dtype.kind not in "uif":
+        raise InputError(f"{path} holds colour or complex voxels. Export the magnitude images.")
     shape = (*proxy.shape, 1, 1)[:3]
     count = math.prod(proxy.shape[3:])
-    wanted = frame_indices(frames if count > 1 else None, count, str(path))
+    wanted = frame_indices(frames, count, str(path))
     size = math.prod(shape) * proxy.dtype.itemsize
     kept = {}
     with nibabel.openers.ImageOpener(path) as stream:
@@ -95,3 +85,43 @@ def _nifti_affine(image: nibabel.Nifti1Image, path: Path) -> np.ndarray:
         )
     affine[:3] *= _NIFTI_UNIT_MM.get(int(image.header["xyzt_units"]) % 8, 1.0)
     return affine
+
+
+def _read_itk(path: Path, frames: Sequence[int] | None) -> Stack:
+    import SimpleITK as sitk
+
+    is_nrrd = path.suffix.lower() in (".nrrd", ".nhdr")
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO("NrrdImageIO" if is_nrrd else "MetaImageIO")
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    require_size((*reader.GetSize(), reader.GetNumberOfComponents()), str(path))
+    dimensions = reader.GetDimension()
+    if dimensions < 3:
+        raise InputError(f"{path} is a single slice. Give the whole short-axis stack.")
+    image = reader.Execute()
+    # Time is the fourth axis, or, as 3D Slicer saves it, each voxel's components.
+    voxels = sitk.GetArrayViewFromImage(image)
+    voxels = np.moveaxis(
+        voxels.reshape(-1, *image.GetSize()[2::-1], image.GetNumberOfComponentsPerPixel()), 0, -1
+    )
+    voxels = voxels.reshape(*voxels.shape[:3], -1).T
+    affine = np.eye(4)
+    affine[:3, :3] = (np.reshape(image.GetDirection(), (dimensions, -1)) * image.GetSpacing())[
+        :3, :3
+    ]
+    affine[:3, 3] = image.GetOrigin()[:3]
+    if is_nrrd:
+        affine[:3] *= _nrrd_unit(path)
+    return Stack(voxels[frame_indices(frames, len(voxels), str(path))], affine, str(path))
+
+
+def _nrrd_unit(path: Path) -> float:
+    """ITK passes over a NRRD's units."""
+    with path.open("rb") as stream:
+        header = stream.read(2**16).partition(b"\n\n")[0].decode("latin-1")
+    found = re.search(r'^(?:space )?units: *(?:"" +)?"(.*?)"', header, re.MULTILINE)
+    unit = found[1] if found else ""
+    if unit not in _NRRD_UNIT_MM:
+        raise InputError(f"{path} is measured in {unit!r}. Export it in mm, cm or m.")
+    return _NRRD_UNIT_MM[unit]

@@ -5,39 +5,54 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..errors import InputError
+from .acdc import acdc_subjects
 from .collection import Cohort
-from .sources import Pair, Warps
+from .manifest import read_manifest
+from .mnms import is_mnms_table, mnms_subjects
+from .sources import walk
 from .subject import Subject
+from .tables import TABLE_SUFFIXES, NoHeaderError
 
 
 def read_cohort(source: str | os.PathLike[str] | pd.DataFrame) -> Cohort:
+    """The subjects in a manifest, a DataFrame like one, or a folder of ACDC, M&Ms or DICOM.
+
+    No voxel is read. A fault in one subject's files shows when that subject is loaded or checked.
+    """
     if isinstance(source, pd.DataFrame):
-        return _manifest(source.fillna("").astype(str), Path.cwd())
-    path = Path(source).absolute()
-    if (path / "manifest.csv").is_file():
-        path /= "manifest.csv"
-    if path.is_file():
-        return _manifest(pd.read_csv(path, dtype=str, keep_default_na=False), path.parent)
-    return Cohort(_acdc(info) for info in sorted(path.glob("*/Info.cfg")))
+        return read_manifest(source)
+    path = Path(source).expanduser().absolute()
+    if not path.exists():
+        raise InputError(f"There is no folder or manifest at {path}. Check the path.")
+    if path.is_dir():
+        return _read_folder(path)
+    try:
+        return read_manifest(path)
+    except NoHeaderError:
+        if is_mnms_table(path) and (found := mnms_subjects(path.parent, dict(walk(path.parent)))):
+            return Cohort(found)
+        raise
 
 
-def _acdc(path: Path) -> Subject:
-    info = dict(line.split(": ") for line in path.read_text().splitlines())
-    frames = int(info["ED"]), int(info["ES"])
-    stems = [f"{path.parent}/{path.parent.name}_frame{frame:02}" for frame in frames]
-    files = [Path(f"{stem}{end}.nii.gz") for end in ("", "_gt") for stem in stems]
-    size = float(info["Height"]), float(info["Weight"])
-    return Subject(path.parent.name, Pair(*files, *frames), info.get("Group"), *size)
+def _read_folder(root: Path) -> Cohort:
+    manifests = [path for end in TABLE_SUFFIXES if (path := root / f"manifest{end}").is_file()]
+    if len(manifests) > 1:
+        raise InputError(f"{root} holds more than one manifest. Name the one that you mean.")
+    if manifests:
+        return read_manifest(manifests[0])
+    folders = dict(walk(root))
+    for find in (acdc_subjects, mnms_subjects, _dicom_subjects):
+        if subjects := find(root, folders):
+            return Cohort(subjects)
+    raise InputError(
+        f"Found no subjects in {root}. We read folders laid out as ACDC (with Info.cfg), as M&Ms "
+        "(with <id>_sa.nii.gz) or as DICOM. List any other images in a manifest: a table with the "
+        "columns subject, label, and either ed and es, or cine."
+    )
 
 
-def _manifest(table: pd.DataFrame, folder: Path) -> Cohort:
-    subjects = []
-    for row in table.to_dict("records"):
-        kind, names = (Pair, "ed es ed_mask es_mask")
-        if "ed_warp" in row:
-            kind, names = (Warps, "ed_warp es_warp ed_affine es_affine")
-        files = [folder / v if (v := row.pop(name, "")) else None for name in names.split()]
-        size = [float(v) if (v := row.pop(name, "")) else None for name in ("height", "weight")]
-        label, group, fold = (row.pop(name, "") or None for name in ("label", "group", "fold"))
-        subjects.append(Subject(row.pop("subject"), kind(*files), label, *size, group, fold, row))
-    return Cohort(subjects)
+def _dicom_subjects(root: Path, folders: dict[Path, list[str]]) -> list[Subject]:
+    from .dicom.studies import dicom_subjects  # pydicom is slow to import.
+
+    return dicom_subjects(root, folders)

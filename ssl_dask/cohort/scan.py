@@ -23,6 +23,8 @@ class Scan:
     """The ED and ES frames in the cine, counted from 1, where they are known."""
     cine: np.ndarray | None = None
     """(frame, x, y, z). Kept only when `frames` is an estimate that a tissue model can better."""
+    notes: tuple[str, ...] = ()
+    """What reading had to mend or doubts, such as a missing slice, for the user to see."""
 
     @property
     def spacing(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """One subject: what is known of them, and where their data lie."""
 
+import glob
 import hashlib
 import re
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from ..errors import InputError, SubjectError
 from .scan import Scan
-from .sources import Cine, Pair, Source, Unreadable, Warps, source_paths
+from .sources import Cine, Pair, Source, Unreadable, Warps, files_under, source_paths
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +34,8 @@ class Subject:
     @property
     def stamp(self) -> str:
         """Changes whenever the subject's files do. No voxel is read."""
-        states = [_file_states(path) for path in source_paths(self.source)]
+        files = (file for path in source_paths(self.source) for file in _with_data_files(path))
+        states = [_file_state(file) for file in files]
         return hashlib.sha256(repr((self.source, states)).encode()).hexdigest()[:32]
 
     def load(self, masks: bool = True) -> Scan:
@@ -58,9 +60,15 @@ def file_stem(subject_id: str) -> str:
     return f"{stem}-{hashlib.sha256(ascii(subject_id).encode()).hexdigest()[:8]}"
 
 
-def _file_states(path: Path) -> list[tuple[int, int]]:
+def _with_data_files(path: Path) -> list[Path]:
+    if path.suffix.lower() in (".mhd", ".nhdr"):  # Their voxels lie in a file beside them.
+        return sorted(path.parent.glob(f"{glob.escape(path.stem)}.*"))
+    return files_under(path)
+
+
+def _file_state(path: Path) -> tuple[int, int] | None:
     try:
         stat = path.stat()
     except OSError:
-        return []
-    return [(stat.st_size, stat.st_mtime_ns)]
+        return None
+    return stat.st_size, stat.st_mtime_ns

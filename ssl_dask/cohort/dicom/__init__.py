@@ -1,0 +1,1 @@
+"""DICOM. Messages here never quote a header's text or a file's name, which may name the patient."""

@@ -1,0 +1,178 @@
+"""What we need from one DICOM file: its planes, their pixels, and whose study it is."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+
+from ...errors import InputError
+from ..geometry import require_size
+
+# What anonymisers leave behind, which would otherwise make one patient of a whole cohort.
+_PLACEHOLDERS = (b"anon", b"unknown", b"none", b"removed", b"deidentified", b"patient", b"id")
+_PLACEHOLDERS += (b"anonymous", b"anonymized", b"anonymised", b"redacted", b"na", b"n/a", b"")
+_OTHER_SEQUENCES = ("perf", "tag", "flow", "lge", "psir", "map", "molli", "scout", "locali")
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    """One slice at one time: a classic file, or a frame of an enhanced one."""
+
+    path: Path = field(repr=False)
+    index: int
+    study: tuple[bytes, ...] = field(repr=False)
+    series: tuple[float, bytes]
+    """Its number, then its UID."""
+    number: float
+    time: float
+    protocol: tuple[Any, ...]
+    """Equal for the slices of one stack, even if each is a series of its own."""
+    named_otherwise: bool
+    """Whether its description speaks of perfusion, tagging or the like."""
+    shape: tuple[int, int]
+    steps: np.ndarray
+    """(2, 3): the millimetres, in LPS, from one pixel to the next along a row and down a column."""
+    position: np.ndarray
+    scale: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Visit:
+    """Held only while a cohort is being read, since the first three identify the patient."""
+
+    patient: bytes = field(repr=False)
+    study: tuple[bytes, ...] = field(repr=False)
+    series: bytes = field(repr=False)
+    height: str
+    weight: str
+
+
+def read_planes(path: Path) -> list[Plane]:
+    """The file's grey-scale magnitude planes: none if it is not DICOM, or not such an image."""
+    try:
+        header = _read_header(path)
+        kind = {_raw(header, "ComplexImageComponent"), *_raw(header, "ImageType").split(b"\\")[2:]}
+        if header.get("SamplesPerPixel", 1) != 1 or kind & {b"P", b"PHASE", b"VELOCITY MAP"}:
+            return []
+        shared = header.get("SharedFunctionalGroupsSequence") or []
+        frames = header.get("PerFrameFunctionalGroupsSequence") or [pydicom.Dataset()]
+        return [
+            _plane(path, index, header, _macros([frame, *shared]))
+            for index, frame in enumerate(frames)
+        ]
+    except Exception:  # pydicom has no one error for a malformed file.
+        return []
+
+
+def first_visit(paths: Iterable[Path]) -> Visit | None:
+    """From the first of the files that is a DICOM image."""
+    for path in paths:
+        try:
+            header = _read_header(path)
+            if "Rows" in header:
+                size = (_raw(header, name).decode() for name in ("PatientSize", "PatientWeight"))
+                return Visit(
+                    _patient(header), _study(header), _raw(header, "SeriesInstanceUID"), *size
+                )
+        except Exception:
+            continue
+    return None
+
+
+def read_pixels(plane: Plane) -> np.ndarray:
+    """(x, y), on the scanner's scale."""
+    name = f"Image {plane.number:g} of DICOM series {plane.series[0]:g}"
+    try:
+        dataset = pydicom.dcmread(plane.path, force=True, defer_size=2**22)
+        require_size((*plane.shape, int(dataset.get("NumberOfFrames") or 1)), name)
+        syntax = dataset.file_meta.setdefault(
+            "TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian
+        ).value
+        if syntax.is_compressed:  # SimpleITK brings the JPEG codecs that pydicom lacks.
+            import SimpleITK as sitk
+
+            image = sitk.ReadImage(plane.path, sitk.sitkFloat32, "GDCMImageIO")
+            return sitk.GetArrayFromImage(image)[plane.index].T
+        pixels = pydicom.pixels.pixel_array(dataset, index=plane.index)
+        return pixels.T * np.float32(plane.scale[0]) + np.float32(plane.scale[1])
+    except InputError:
+        raise
+    except Exception:
+        raise InputError(f"{name} is truncated or damaged. Export the series again.") from None
+
+
+def _read_header(path: Path) -> pydicom.Dataset:
+    with path.open("rb") as stream:
+        start = stream.read(132)
+        # Old archives leave out the preamble, and begin with a tag of group 2 or 8.
+        if start[128:] != b"DICM" and start[:2] not in (b"\x02\x00", b"\x08\x00"):
+            raise ValueError("not DICOM")
+        stream.seek(0)
+        return pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+
+
+def _raw(dataset: pydicom.Dataset, keyword: str) -> bytes:
+    """A value as stored. Decoding it would be slow, and pydicom's warnings would quote it."""
+    element = dataset.get_item(keyword)
+    value = None if element is None else element.value
+    return value.strip(b" \0") if isinstance(value, bytes) else b""
+
+
+def _macros(groups: list[pydicom.Dataset]) -> list[pydicom.Dataset]:
+    names = ("PlanePosition", "PlaneOrientation", "PixelMeasures", "FrameContent")
+    names += ("CardiacSynchronization", "PixelValueTransformation")
+    return [item for group in groups for name in names for item in group.get(f"{name}Sequence", [])]
+
+
+def _plane(path: Path, index: int, header: pydicom.Dataset, macros: list[pydicom.Dataset]) -> Plane:
+    def numbers(keyword: str) -> list[float]:
+        text = next(filter(None, (_raw(each, keyword) for each in (*macros, header))), None)
+        return [float(part) for part in text.split(b"\\")] if text else []
+
+    def number(keyword: str, default: float = 0) -> float:
+        return next(iter(numbers(keyword)), default)
+
+    times = numbers("TriggerTime") + [
+        each.get(keyword)
+        for keyword in ("NominalCardiacTriggerDelayTime", "TemporalPositionIndex")
+        for each in (*macros, header)
+    ]
+    times += numbers("TemporalPositionIdentifier")
+    spacing = np.reshape(numbers("PixelSpacing")[::-1], (2, 1))
+    steps = np.reshape(numbers("ImageOrientationPatient"), (2, 3)) * spacing
+    position = np.reshape(numbers("ImagePositionPatient"), 3)
+    if not (np.abs([*steps, position]).max() < 1e6 and np.cross(*steps).any()):
+        raise ValueError("no geometry")
+    shape = int(header.Columns), int(header.Rows)
+    description = _raw(header, "SeriesDescription").lower().decode("latin-1")
+    return Plane(
+        path,
+        index,
+        _study(header),
+        (number("SeriesNumber"), _raw(header, "SeriesInstanceUID")),
+        number("InstanceNumber"),
+        float(next((time for time in times if time is not None), 0)),
+        (shape, _raw(header, "Modality"), _raw(header, "ScanningSequence")),
+        any(word in description for word in _OTHER_SEQUENCES),
+        shape,
+        steps,
+        position,
+        (number("RescaleSlope", 1), number("RescaleIntercept")),
+    )
+
+
+def _study(header: pydicom.Dataset) -> tuple[bytes, ...]:
+    return _raw(header, "StudyInstanceUID"), _raw(header, "PatientID")
+
+
+def _patient(header: pydicom.Dataset) -> bytes:
+    """Equal for the studies of one patient, and empty if the header does not tell."""
+    code, name, born = (
+        b"" if value.strip(b"0x^-_ ") in _PLACEHOLDERS else value
+        for keyword in ("PatientID", "PatientName", "PatientBirthDate")
+        for value in [_raw(header, keyword).lower()]
+    )
+    return code or (name + born if name and born else b"")
