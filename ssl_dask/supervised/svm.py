@@ -1,0 +1,166 @@
+"""A class-weighted SVM for each pair of classes, with calibrated probabilities."""
+
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, logsumexp
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC, LinearSVC
+from sklearn.utils.validation import check_is_fitted
+
+from ..errors import InputError
+from ..storage import storable
+from .classes import balanced_weights, encode_classes
+
+KERNELS = ("linear", "rbf")
+CALIBRATION_FOLDS = 5
+
+
+def log_probabilities(margins: np.ndarray) -> np.ndarray:
+    """Couple the pairs' log-odds (subject, class, rival), as Price et al. (1995) do."""
+    return log_softmax(-logsumexp(-margins, axis=2), axis=1)
+
+
+def fit_sharpness(margins: np.ndarray, codes: np.ndarray) -> float:
+    """The factor from margins to log-odds that best predicts held-out subjects."""
+    if not margins.any():
+        return 1.0
+    count, classes, _ = margins.shape
+    # A few subjects who were all classified rightly do not prove that nobody is ever misjudged.
+    doubt = 2 / (count + 2)
+    targets = (1 - doubt) * np.eye(classes)[codes] + doubt / classes
+    targets *= balanced_weights(codes)[:, None]
+    unit = 1 / np.sqrt(np.mean(margins**2))
+
+    def loss(log_factor: float) -> float:
+        return -np.sum(targets * log_probabilities(unit * np.exp(log_factor) * margins))
+
+    return float(unit * np.exp(minimize_scalar(loss, bounds=(-6, 4), method="bounded").x))
+
+
+@storable("pairwise-svm")
+class PairwiseSVM(ClassifierMixin, BaseEstimator):
+    """One SVM for each pair of classes. Every class weighs the same, however rare it is.
+
+    The fitted model is plain arrays, and the predicted class is the most probable one.
+
+    Parameters
+    ----------
+    kernel : "linear" (squared hinge loss, linear in the subjects) or "rbf".
+    C : the cost of a margin violation. Smaller values regularise more.
+    standardize : whether to scale each feature to unit variance.
+    """
+
+    def __init__(self, kernel: str = "rbf", C: float = 1.0, standardize: bool = True) -> None:
+        self.kernel = kernel
+        self.C = C
+        self.standardize = standardize
+
+    def fit(self, X: ArrayLike, y: ArrayLike, held_out: ArrayLike | None = None) -> Self:
+        """`held_out` is what `X` would be for unseen subjects, if that differs. It calibrates."""
+        if self.kernel not in KERNELS:
+            raise InputError(f"kernel must be one of {KERNELS}, not {self.kernel!r}.")
+        X = np.asarray(X, dtype=float)
+        self.classes_, codes = encode_classes(y)
+        self._fit_pairs(X, codes, self.C)
+        self.sharpness_ = self._calibrate(X, codes, X if held_out is None else np.asarray(held_out))
+        return self
+
+    def margins(self, X: ArrayLike) -> np.ndarray:
+        """(subject, class, rival): positive where the class beats the rival."""
+        check_is_fitted(self)
+        basis = self._scaled(X)
+        if self.support_ is not None:
+            basis = rbf_kernel(basis, self.support_)
+        return self._by_rival(basis @ self.weights_.T + self.intercepts_)
+
+    def gradients(self, X: ArrayLike) -> np.ndarray:
+        """(subject, feature, class, rival): the derivatives of `margins`."""
+        scaled = self._scaled(X)
+        if self.support_ is None:
+            slopes = np.broadcast_to(self.weights_.T, (len(scaled), *self.weights_.T.shape))
+        else:
+            pulls = rbf_kernel(scaled, self.support_)[:, :, None] * self.weights_.T
+            slopes = self.support_.T @ pulls - scaled[:, :, None] * pulls.sum(1, keepdims=True)
+            slopes *= 2 / scaled.shape[1]
+        return self._by_rival(slopes / self.scale_[:, None])
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        return np.exp(log_probabilities(self.margins(X) * self.sharpness_))
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        most_probable = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[most_probable]
+
+    @property
+    def parameters_(self) -> int:
+        support = 0 if self.support_ is None else self.support_.size
+        scaling = self.mean_.size * (1 + self.standardize)
+        return self.weights_.size + self.intercepts_.size + support + scaling + 1
+
+    def _scaled(self, X: ArrayLike) -> np.ndarray:
+        return (np.asarray(X, dtype=float) - self.mean_) / self.scale_
+
+    def _by_rival(self, by_pair: np.ndarray) -> np.ndarray:
+        classes = len(self.classes_)
+        first, second = np.triu_indices(classes, 1)
+        table = np.zeros((*by_pair.shape[:-1], classes, classes))
+        table[..., first, second] = by_pair
+        table[..., second, first] = -by_pair
+        return table
+
+    def _fit_pairs(self, X: np.ndarray, codes: np.ndarray, C: float) -> None:
+        self.mean_ = X.mean(axis=0)
+        spread = X.std(axis=0)
+        self.scale_ = np.where(self.standardize & (spread > 1e-9), spread, 1.0)
+        X = self._scaled(X)
+        costs = C * balanced_weights(codes)
+        fit_pair = _fit_linear if self.kernel == "linear" else _fit_rbf
+        weights, intercepts = zip(
+            *(
+                fit_pair(X, np.isin(codes, pair), codes == pair[0], costs)
+                for pair in combinations(range(len(self.classes_)), 2)
+            ),
+            strict=True,
+        )
+        self.weights_, self.intercepts_ = np.array(weights), np.array(intercepts)
+        self.support_ = None
+        if self.kernel == "rbf":
+            supports = self.weights_.any(axis=0)
+            self.support_, self.weights_ = X[supports], self.weights_[:, supports]
+
+    def _calibrate(self, X: np.ndarray, codes: np.ndarray, held_out: np.ndarray) -> float:
+        folds = np.argsort(np.argsort(codes, kind="stable")) % CALIBRATION_FOLDS
+        folds[np.bincount(codes)[codes] == 1] = -1  # A class's only subject always trains.
+        tested = folds >= 0
+        margins = np.zeros((len(X), len(self.classes_), len(self.classes_)))
+        for fold in np.unique(folds[tested]):
+            train = folds != fold
+            inner = PairwiseSVM(**self.get_params())
+            inner.classes_ = self.classes_
+            # The same total cost keeps the margins on the scale of the final model's.
+            inner._fit_pairs(X[train], codes[train], self.C / train.mean())
+            margins[~train] = inner.margins(held_out[~train])
+        return fit_sharpness(margins[tested], codes[tested])
+
+
+def _fit_linear(
+    X: np.ndarray, rows: np.ndarray, positive: np.ndarray, costs: np.ndarray
+) -> tuple[np.ndarray, float]:
+    # liblinear shrinks the intercept too, so put the origin midway between the two classes.
+    middle = np.average(X[rows], axis=0, weights=costs[rows])
+    svm = LinearSVC(dual=False, tol=1e-6).fit(X[rows] - middle, positive[rows], costs[rows])
+    return svm.coef_[0], svm.intercept_[0] - svm.coef_[0] @ middle
+
+
+def _fit_rbf(
+    X: np.ndarray, rows: np.ndarray, positive: np.ndarray, costs: np.ndarray
+) -> tuple[np.ndarray, float]:
+    svm = SVC(gamma="auto").fit(X[rows], positive[rows], costs[rows])
+    weights = np.zeros(len(X))
+    weights[np.flatnonzero(rows)[svm.support_]] = svm.dual_coef_[0]
+    return weights, svm.intercept_[0]
