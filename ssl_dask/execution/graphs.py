@@ -15,11 +15,10 @@ from dask.task_spec import DataNode, Task, TaskRef
 from dask.utils import funcname
 
 from ..errors import SubjectError
-from .memory import worker_count
 from .running import compute, require_visible
 
-# Enough for an even load and a smooth progress bar. Beyond it, items share tasks.
-TASKS_PER_WORKER = 256
+# Beyond this many, items share tasks, which bounds the scheduler's work.
+MOST_TASKS = 20_000
 
 
 def map_items(
@@ -40,7 +39,7 @@ def map_items(
         (str(path) for path in _paths_in([items[0], items[-1]]) if path.exists()),
         "keep the data on a file system that the workers share, under the same path",
     )
-    size = math.ceil(len(items) / (TASKS_PER_WORKER * worker_count()))
+    size = math.ceil(len(items) / MOST_TASKS)
     name = _unique(funcname(function))
     shared_key = f"shared-{name}"
     graph: dict[Any, Any] = {shared_key: DataNode(shared_key, _Opaque(shared))}

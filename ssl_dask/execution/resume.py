@@ -16,6 +16,8 @@ logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
+UNFINISHED = "ssl-dask-unfinished"
+
 _folders: list[str] = []
 
 
@@ -29,11 +31,10 @@ def resumable(out: files.Location | None) -> Iterator[None]:
         yield
         return
     target = files.locate(out)
-    if scratch := current().scratch:
-        folder = f"{scratch}/ssl-dask-unfinished-{storage.fingerprint(target)}"
-    else:
-        folder = f"{target}.ssl-dask-unfinished"
-    sweep(scratch or default_root())
+    root, folder = current().scratch or default_root(), f"{target}.{UNFINISHED}"
+    if current().scratch or not files.is_writable(folder):
+        folder = f"{root}/{UNFINISHED}-{storage.fingerprint(target)}"
+    sweep(root)
     with locked(folder, target):
         if files.contents(folder):
             logger.info("Going on from the unfinished work in %s", folder)
@@ -48,7 +49,7 @@ def resumable(out: files.Location | None) -> Iterator[None]:
             raise
         finally:
             _folders.pop()
-    files.remove(folder)
+        files.remove(folder)
 
 
 @contextmanager

@@ -188,7 +188,13 @@ def _fill(job: _Job, layout: Layout, make: Make, *shared: Any) -> _Receipt | Non
     note = f"{layout.location}/{JOURNAL}/{job.row}"
     if (receipt := _read_note(note, job)) and _is_intact(job, layout, receipt.checksums):
         return receipt
-    field, measured = make(job.item, *shared)
+    try:
+        field, measured = make(job.item, *shared)
+    except (InputError, OSError, MemoryError, ImportError):
+        raise
+    except Exception as error:  # Odd data that no check foresaw must not stop the other subjects.
+        logger.debug("%s failed", job.id, exc_info=True)
+        raise SubjectError(job.id, f"it failed unexpectedly, with {error!r}") from error
     if field.shape != layout.shape:
         raise SubjectError(job.id, f"its field has shape {field.shape}, not {layout.shape}")
     if not np.isfinite(field).all():

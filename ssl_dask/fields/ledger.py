@@ -86,7 +86,9 @@ class Ledger:
         )
         coordinates = {name: ("subject", values) for name, values in columns.items()}
         data = StoredArray.open(selection)
-        return xr.DataArray(data, coordinates | self.coordinates, DIMS, NAME, self.attrs)
+        fields = xr.DataArray(data, coordinates | self.coordinates, DIMS, NAME, self.attrs)
+        fields.encoding["source"] = location
+        return fields
 
 
 def has_ledger(location: str) -> bool:

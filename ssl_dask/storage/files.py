@@ -149,12 +149,17 @@ def check_file_output(location: Location) -> str:
     return target
 
 
+def is_writable(target: str) -> bool:
+    if is_url(target):
+        return True
+    path = Path(target)
+    nearest = next(part for part in (path, *path.parents) if os.access(part, os.F_OK))
+    return os.access(nearest, os.W_OK) and (nearest == path or nearest.is_dir())
+
+
 def check_writable(target: str) -> None:
-    if not is_url(target):
-        paths = (Path(target), *Path(target).parents)
-        nearest = next(path for path in paths if os.access(path, os.F_OK))
-        if not os.access(nearest, os.W_OK) or (nearest != Path(target) and not nearest.is_dir()):
-            raise InputError(f"cannot write to {target}: {nearest} is read-only, or is no folder")
+    if not is_writable(target):
+        raise InputError(f"cannot write to {target}: it is read-only, or lies under a file")
 
 
 def check_folder_output(location: Location, ours: Collection[str] = ()) -> str:

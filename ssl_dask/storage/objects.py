@@ -45,6 +45,8 @@ def load(location: Location, kind: str) -> Any:
     except (PermissionError, MemoryError):
         raise
     except Exception as error:  # Zarr and its codecs have no common base for their errors.
+        if _header(source).get("fingerprint") != header.get("fingerprint"):
+            return load(source, kind)  # A save has replaced it meanwhile.
         raise InputError(
             f"the {kind} at {source} is damaged ({error}); copy or make it again"
         ) from error
@@ -97,7 +99,7 @@ def _header(source: str) -> dict[str, Any]:
         return header if isinstance(header["kind"], str) else {}
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return {}
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except (ValueError, LookupError, TypeError, RecursionError):  # Some other zarr.json.
         return {}
 
 
