@@ -7,12 +7,12 @@ import dask.array as da
 import numpy as np
 from dask.delayed import delayed
 
-from ssl_dask.errors import InputError
-from ssl_dask.execution import compute, keep, tree_reduce
-from ssl_dask.subspace.anchors import solve_anchors
-from ssl_dask.subspace.layers import Layer, layer_moments, pooled_map
-from ssl_dask.subspace.moments import Moments, merge_moments
-from ssl_dask.subspace.pieces import Pieces, cut
+from ..errors import InputError
+from ..execution import compute, keep, tree_reduce
+from .anchors import solve_anchors
+from .layers import Layer, layer_moments, pooled_map
+from .moments import Moments, merge_moments
+from .pieces import Pieces, cut
 
 FAN_IN = 8
 

@@ -6,8 +6,8 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from ssl_dask.fields.schema import SPACE
-from ssl_dask.subspace.layers import Layer
+from ..fields.schema import SPACE
+from .layers import Layer
 
 
 def labelled(

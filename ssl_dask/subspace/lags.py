@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssl_dask.jit import kernel
-from ssl_dask.subspace.simd import COLUMNS, LANES, ROWS, add_products, aligned_zeros, round_up
-from ssl_dask.subspace.volumes import Triple, copy_centred, offsets, read_only
+from ..jit import kernel
+from .simd import COLUMNS, LANES, ROWS, add_products, aligned_zeros, round_up
+from .volumes import Triple, copy_centred, offsets, read_only
 
 LINES_A_RUN = 128  # few enough to stay in cache, and for float32 sums to stay accurate
 

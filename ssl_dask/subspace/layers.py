@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ssl_dask.errors import InputError
-from ssl_dask.subspace.moments import Moments, union_moments
-from ssl_dask.subspace.pooling import pooled_responses, pooled_shape
-from ssl_dask.subspace.volumes import Triple, merge_phases
+from ..errors import InputError
+from .moments import Moments, union_moments
+from .pooling import pooled_responses, pooled_shape
+from .volumes import Triple, merge_phases
 
 PAPER_WINDOWS = ((3, 3, 6), (3, 3, 3))
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ssl_dask.jit import kernel
-from ssl_dask.subspace.lags import cut_axis, lag_cycles, lag_scatter
-from ssl_dask.subspace.volumes import Triple, offsets, read_only, segment_sums
+from ..jit import kernel
+from .lags import cut_axis, lag_cycles, lag_scatter
+from .volumes import Triple, offsets, read_only, segment_sums
 
 UNIONS_A_BLOCK = 512
 

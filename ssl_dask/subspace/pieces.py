@@ -10,19 +10,22 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+import xarray as xr
 from dask.base import tokenize
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task
 
-from ssl_dask.errors import SubjectError
-from ssl_dask.subspace.regions import Chunks, Span
-from ssl_dask.subspace.simd import round_up
-from ssl_dask.subspace.volumes import NotFinite, Triple
+from ..errors import SubjectError
+from ..fields.schema import chunked
+from .regions import Chunks, Span
+from .simd import round_up
+from .volumes import NotFinite, Triple
 
 # Fixed, so that the sums are the same to the last bit for any worker count and memory limit.
 BATCH_BYTES = 16 << 20
 TILE_BYTES = 32 << 20
+LARGEST_BATCH = 1024
 FEWEST_BATCHES = 4
 COPIES = 4  # of a piece: as read, joined, packed for a kernel, and the result
 
@@ -64,6 +67,12 @@ class Pieces:
         return name, HighLevelGraph(layers, needs)
 
 
+def as_dask(source: xr.DataArray) -> da.Array:
+    if source.chunks:
+        return source.data
+    return chunked(source, (_batch_size(len(source), source[0].nbytes), *source.shape[1:]))
+
+
 def cut(
     array: da.Array,
     subjects: Sequence[Any],
@@ -79,7 +88,7 @@ def cut(
     """
     count, directions, nx, ny, z, channels = array.shape
     line_bytes = 4 * directions * z * channels * max(growth, 1)
-    size = max(1, min(int(BATCH_BYTES / (nx * ny * line_bytes)), -(-count // FEWEST_BATCHES)))
+    size = _batch_size(count, nx * ny * line_bytes)
     x, y = _tile(
         _Axis(nx, array.chunksize[2], window[0], pool[0], nx),
         _Axis(ny, array.chunksize[3], window[1], pool[1], ny),
@@ -103,6 +112,11 @@ def cut(
         graph=array.dask if shared else HighLevelGraph({name: chunks.needed}, {name: set()}),
         task_bytes=int(COPIES * size * x.longest * y.longest * line_bytes) + 2 * chunks.read_bytes,
     )
+
+
+def _batch_size(subjects: int, bytes_each: float) -> int:
+    fitting = max(1, int(BATCH_BYTES / bytes_each))
+    return min(fitting, LARGEST_BATCH, -(-subjects // FEWEST_BATCHES))
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from ssl_dask.jit import kernel
-from ssl_dask.subspace.simd import (
+from ..jit import kernel
+from .simd import (
     COLUMNS,
     LANES,
     ROWS,
@@ -13,7 +13,7 @@ from ssl_dask.subspace.simd import (
     raise_to_responses,
     round_up,
 )
-from ssl_dask.subspace.volumes import Triple, copy_centred, offsets, read_only, segment_sums
+from .volumes import Triple, copy_centred, offsets, read_only, segment_sums
 
 TILE = COLUMNS * LANES
 LOWEST = np.finfo(np.float32).min
@@ -33,22 +33,20 @@ def pooled_responses(
     sums = segment_sums(batch, np.zeros(x, int), np.zeros(y, int))
     centres = (sums.sum(axis=(2, 3, 4)) / (x * y * z)).astype(np.float32)
     gains = anchors.reshape(directions, filters, -1, channels).sum(axis=2)
-    weights = np.zeros((directions, round_up(filters, ROWS), anchors.shape[2]), np.float32)
-    weights[:, :filters] = anchors
     plane = round_up((y - window[1] + 1) * z, TILE)
     shape = pooled_shape((x, y, z), window, pool)
     pooled = np.empty((subjects, directions, *shape, filters), np.float32)
     _pool_batch(
         read_only(batch.reshape(subjects, directions, -1)),
         centres,
-        (gains * centres[:, :, None]).sum(axis=3),
-        weights,
+        np.einsum("dfc,sdc->sdf", gains, centres.astype(float), order="C"),
+        np.ascontiguousarray(anchors, np.float32),
         *_layout((x, y, z), channels, window),
         (x - window[0] + 1, y - window[1] + 1, z - window[2] + 1),
         pool,
         z,
         aligned_zeros(batch[0, 0].size + TILE + z),
-        aligned_zeros(weights.shape[1] * plane).reshape(-1, plane),
+        aligned_zeros(filters * plane).reshape(-1, plane),
         pooled,
     )
     return pooled
@@ -110,17 +108,19 @@ def _convolve(
 def _pool_plane(
     plane: np.ndarray, valid: Triple, pool: Triple, depth: int, added: np.ndarray, out: np.ndarray
 ) -> None:
-    for f in range(out.shape[2]):
-        responses = plane[f]
-        for y in range(out.shape[0]):
-            line = responses[y * pool[1] * depth :]
+    last = valid[2] - 1
+    for y in range(out.shape[0]):
+        for f in range(out.shape[2]):
+            line, shift = plane[f, y * pool[1] * depth :], added[f]
             for other in range(1, min(pool[1], valid[1] - y * pool[1])):
                 below = line[other * depth :]
                 for z in range(valid[2]):
                     line[z] = max(line[z], below[z])
             for z in range(out.shape[1]):
                 first = z * pool[2]
-                largest = line[np.uintp(first)]
-                for other in range(first + 1, min(first + pool[2], valid[2])):
-                    largest = max(largest, line[np.uintp(other)])
-                out[y, z, f] = largest + added[f]
+                end = min(first + pool[2] - 1, last)
+                largest = max(line[np.uintp(first)], line[np.uintp(end)])
+                if pool[2] > 2:  # spares the usual pool a loop
+                    for other in range(first + 1, end):
+                        largest = max(largest, line[np.uintp(other)])
+                out[y, z, f] = largest + shift

@@ -7,6 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from itertools import product
 from math import prod
+from operator import getitem
 from typing import Any
 
 import dask.array as da
@@ -39,8 +40,9 @@ class Chunks:
             index, taken, place, whole = zip(*overlaps, strict=True)
             key = (self.array.name, *index)
             # Tiles read a chunk again rather than hold it. Batches that split a chunk share it.
-            part = self._inline(key) if whole[0] and not self.users[key] else self._refer(key)
-            parts.append(part if all(whole) else Task(None, _take, part, taken))
+            chunk = self._inline(key) if whole[0] and not self.users[key] else self._refer(key)
+            take = _copy_of if isinstance(chunk, Task) else getitem
+            parts.append(chunk if all(whole) else Task(None, take, chunk, taken))
             places.append(place)
         return Task(None, _join, tuple(stop - start for start, stop in spans), places, *parts)
 
@@ -84,7 +86,7 @@ def _overlaps(edges: list[int], span: Span) -> list[tuple[int, slice, slice, boo
     return found
 
 
-def _take(chunk: np.ndarray, part: tuple[slice, ...]) -> np.ndarray:
+def _copy_of(chunk: np.ndarray, part: tuple[slice, ...]) -> np.ndarray:
     return np.array(chunk[part], np.float32, order="C")  # a view would keep the whole chunk alive
 
 

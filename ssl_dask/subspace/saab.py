@@ -9,13 +9,14 @@ import xarray as xr
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ssl_dask.errors import InputError
-from ssl_dask.fields.schema import as_fields
-from ssl_dask.storage import storable
-from ssl_dask.subspace.cascade import fit_layer, kept_map, lazy_maps
-from ssl_dask.subspace.labels import labelled
-from ssl_dask.subspace.layers import Layer, plan_layers, pooled_map
-from ssl_dask.subspace.volumes import NotFinite, Triple
+from ..errors import InputError
+from ..fields.schema import as_fields
+from ..storage import storable
+from .cascade import fit_layer, kept_map, lazy_maps
+from .labels import labelled
+from .layers import Layer, plan_layers, pooled_map
+from .pieces import as_dask
+from .volumes import NotFinite, Triple
 
 
 @storable("directional-saab")
@@ -62,7 +63,7 @@ class DirectionalSaab(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         """A lazy pooled map for each layer, as (subject, direction, x, y, z, channel)."""
         fields = as_fields(X)
         layers = self._layers_for(fields.shape[1:])
-        maps = lazy_maps(da.asarray(fields.data), fields["subject"].values, layers, self.anchors_)
+        maps = lazy_maps(as_dask(fields), fields["subject"].values, layers, self.anchors_)
         return self._label(maps, fields)
 
     def transform_array(self, field: np.ndarray) -> list[np.ndarray]:
@@ -79,7 +80,7 @@ class DirectionalSaab(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         return maps
 
     def _fit(self, fields: xr.DataArray, keep_maps: bool) -> list[da.Array]:
-        array, subjects = da.asarray(fields.data), fields["subject"].values
+        array, subjects = as_dask(fields), fields["subject"].values
         layers = self._plan(fields.shape[1:])
         fitted, maps = [], []
         for number, layer in enumerate(layers, 1):

@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 
@@ -19,7 +20,9 @@ def _vector_registers() -> tuple[int, int]:
     """The floats in a register, and the number of registers."""
     if platform.machine().lower() in ("arm64", "aarch64"):
         return 4, 32
-    return (16, 32) if binding.get_host_cpu_features().get("avx512f") else (8, 16)
+    # What numba keys its cache on, so that a cached kernel always has the tiles that we pad for.
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    return (16, 32) if "+avx512f" in features.split(",") else (8, 16)
 
 
 LANES, _REGISTERS = _vector_registers()
@@ -77,19 +80,20 @@ def _broadcast(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
 def _sum_products(
     builder: ir.IRBuilder,
     steps: _Array,
+    rows: int,
     row_operand: Callable[[int, ir.Value], ir.Value],
     column_starts: Sequence[ir.Value],
 ) -> dict[tuple[int, int], ir.Value]:
     """For each row and column, the sum over k of row_operand(row, k) * column[steps[k]]."""
     sums = {
         (row, column): cgutils.alloca_once_value(builder, _VECTOR(None))
-        for row in range(ROWS)
+        for row in range(rows)
         for column in range(COLUMNS)
     }
     with cgutils.for_range(builder, steps.shape[0]) as loop:
         step = steps.item(loop.index)
         columns = [_load(builder, builder.gep(start, [step])) for start in column_starts]
-        for row in range(ROWS):
+        for row in range(rows):
             operand = row_operand(row, loop.index)
             for column, vector in enumerate(columns):
                 total = sums[row, column]
@@ -118,6 +122,7 @@ def add_products(_: Any, out: Any, data: Any, rows: Any, columns: Any, steps: An
         sums = _sum_products(
             builder,
             steps,
+            ROWS,
             lambda row, k: _load(builder, builder.gep(starts[row], [steps.item(k)])),
             [data.pointer(cols.item(column)) for column in range(COLUMNS)],
         )
@@ -130,21 +135,28 @@ def add_products(_: Any, out: Any, data: Any, rows: Any, columns: Any, steps: An
 
 @intrinsic
 def raise_to_responses(_: Any, out: Any, data: Any, weights: Any, steps: Any) -> Any:
-    """out[r, p] = max(out[r, p], Σₖ weights[r, k] * data[steps[k] + p]), p < COLUMNS * LANES"""
+    """out[r, p] = max(out[r, p], Σₖ weights[r, k] * data[steps[k] + p]), p < COLUMNS * LANES
+
+    It takes ROWS rows of weights, or all that there are.
+    """
 
     def emit(
         builder: ir.IRBuilder, out: _Array, data: _Array, weights: _Array, steps: _Array
     ) -> None:
-        sums = _sum_products(
-            builder,
-            steps,
-            lambda row, k: _broadcast(builder, weights.item(row, k)),
-            [data.pointer(column * LANES) for column in range(COLUMNS)],
-        )
-        for (row, column), total in sums.items():
-            target = out.pointer(row, column * LANES)
-            held = _load(builder, target)
-            larger = builder.fcmp_ordered(">", total, held)
-            _store(builder, builder.select(larger, total, held), target)
+        for rows in range(1, ROWS + 1):
+            test = "==" if rows < ROWS else ">="
+            with builder.if_then(builder.icmp_signed(test, weights.shape[0], cgutils.intp_t(rows))):
+                sums = _sum_products(
+                    builder,
+                    steps,
+                    rows,
+                    lambda row, k: _broadcast(builder, weights.item(row, k)),
+                    [data.pointer(column * LANES) for column in range(COLUMNS)],
+                )
+                for (row, column), total in sums.items():
+                    target = out.pointer(row, column * LANES)
+                    held = _load(builder, target)
+                    larger = builder.fcmp_ordered(">", total, held)
+                    _store(builder, builder.select(larger, total, held), target)
 
     return types.void(out, data, weights, steps), _emitter(emit)

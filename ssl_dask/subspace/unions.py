@@ -3,17 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import xarray as xr
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ssl_dask.errors import InputError
-from ssl_dask.fields.schema import SPACE, as_fields
-from ssl_dask.subspace.labels import labelled
-from ssl_dask.subspace.layers import Layer, as_triple
-from ssl_dask.subspace.pieces import cut
-from ssl_dask.subspace.volumes import Triple
+from ..errors import InputError
+from ..fields.schema import SPACE, as_fields
+from .labels import labelled
+from .layers import Layer, as_triple
+from .pieces import as_dask, cut
+from .volumes import Triple
 
 
 def neighborhood_unions(
@@ -34,7 +33,7 @@ def neighborhood_unions(
 
     layer = Layer(shape, channels, window, (1, 1, 1), 0, None if pooled else interlace)
     layer = replace(layer, filters=layer.union_size)
-    pieces = cut(da.asarray(source.data), source["subject"].values, window, growth=layer.growth)
+    pieces = cut(as_dask(source), source["subject"].values, window, growth=layer.growth)
     result_shape = (subjects, directions, *layer.pooled_shape, layer.union_size)
     unions = pieces.map_to_array(_unions, layer, shape=result_shape)
     return labelled(unions, source, [layer], "union").rename("unions")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ssl_dask.jit import kernel
+from ..jit import kernel
 
 Triple = tuple[int, int, int]
 

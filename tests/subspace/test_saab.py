@@ -1,3 +1,5 @@
+import gc
+
 import dask
 import dask.array as da
 import numpy as np
@@ -10,6 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import ssl_dask as sd
 from ssl_dask import storage
+from ssl_dask.execution import keeping
 from ssl_dask.subspace import cascade, pieces
 from tests.subspace import reference
 
@@ -96,7 +99,7 @@ def test_any_kind_of_input_equals_the_reference(make, expected):
 def test_tiles_with_halos_equal_the_reference(chunks):
     fields = da.from_array(FIELDS[:2], chunks)
     assert_fits(fields, reference.saab(FIELDS[:2], FILTERS, WINDOWS))
-    assert sd.DirectionalSaab([4]).fit_transform(fields)[0].data.numblocks[2:4] > (1, 1)
+    assert min(sd.DirectionalSaab([4]).fit_transform(fields)[0].data.numblocks[2:4]) > 1
 
 
 @pytest.mark.parametrize(
@@ -150,18 +153,26 @@ def test_signs_hold_when_a_subject_is_left_out(fitted):
 def test_a_cluster_gives_the_same_result(tmp_path, expected):
     from distributed import Client, LocalCluster
 
-    labelled().chunk(subject=1).drop_vars(["subject", "label", "direction", "phase"]).rename(
-        "u"
-    ).to_zarr(tmp_path / "u.zarr", consolidated=False)
+    stored = sd.write_fields(labelled(), tmp_path / "fields.zarr")
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **options) as cluster,
         Client(cluster),
     ):
-        assert_fits(xr.open_zarr(tmp_path / "u.zarr", consolidated=False)["u"], expected)
+        assert_fits(stored, expected)
         saab = sd.DirectionalSaab(FILTERS).fit(FIELDS)
         maps = saab.transform((da.from_array(FIELDS, (1, *[-1] * 5)) + 0).persist())
         assert_layers(saab, maps, expected)
+
+
+def test_maps_that_spill_to_scratch_equal_the_reference(tmp_path, expected, monkeypatch):
+    monkeypatch.setattr(keeping, "KEEP_SHARE", 0)
+    with sd.resources(scratch=tmp_path):
+        saab = sd.DirectionalSaab(FILTERS)
+        maps = saab.fit_transform(FIELDS)
+    gc.collect()
+    assert any(tmp_path.iterdir())
+    assert_layers(saab, maps, expected)
 
 
 def test_transform_is_lazy_and_labelled(fitted):
