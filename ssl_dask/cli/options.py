@@ -1,0 +1,70 @@
+"""The options that several commands share."""
+
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass
+from typing import Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+from ..errors import InputError
+
+Masks = Literal["use", "train", "ignore"]
+
+Cohort = Annotated[str, Parameter(help="A folder of scans, or a manifest.")]
+CohortOrStore = Annotated[str, Parameter(help="A folder of scans, a manifest, or a field store.")]
+Model = Annotated[str, Parameter(help="A model that `ssl-dask fit` saved.")]
+TestedMasks = Annotated[
+    Masks | None,
+    Parameter(help="Only `use` reads these subjects' masks. By default, as the model was fitted."),
+]
+
+
+@Parameter(name="*", group=Group.create_ordered("Method"))
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    preset: Literal["default", "paper"] = "default"
+    """Ours, or the paper's as published."""
+    masks: Masks | None = None
+    """`use` any masks (the default), read them only to `train`, or `ignore` them."""
+    controls: str = "NOR"
+    """The label of the healthy class, whose hearts make the atlas."""
+    anatomy: str | None = None
+    """A model or field store whose atlas and tissue model to borrow."""
+
+    def given(self) -> dict[str, str]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+@Parameter(name="*", group=Group.create_ordered("Resources"))
+@dataclass(frozen=True, kw_only=True)
+class Resources:
+    workers: int | None = None
+    """The most cores to use on this machine. By default, all."""
+    memory_limit: str | None = None
+    """The peak on this machine, such as 2GB. By default, what is available."""
+    scratch: str | None = None
+    """A folder or URL for what does not fit in memory, and for unfinished work."""
+    scheduler: str | None = None
+    """The address of a dask scheduler to run on."""
+
+    def apply(self) -> AbstractContextManager[None]:
+        from ..execution import resources
+
+        return resources(self.workers, self.memory_limit, self.scratch, self.scheduler)
+
+
+def split_commas(values: list[str]) -> list[str]:
+    return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+def parse_label_map(pairs: list[str]) -> dict[str, str]:
+    """From OLD=NEW pairs, given one by one or joined by commas."""
+    mapping: dict[str, str] = {}
+    # A lone pair may have a comma in its labels.
+    for pair in (p for v in pairs for p in (split_commas([v]) if v.count("=") > 1 else [v])):
+        old, _, new = (part.strip() for part in pair.partition("="))
+        if not old or not new:
+            raise InputError(f"--label-map takes pairs such as ARV=RV, not {pair!r}.")
+        if mapping.setdefault(old, new) != new:
+            raise InputError(f"--label-map gives {old} two names: {mapping[old]} and {new}.")
+    return mapping
