@@ -11,6 +11,7 @@ os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 import argparse
+import logging
 import tempfile
 import time
 from collections.abc import Callable
@@ -50,10 +51,10 @@ OTHERS = [
 ]
 
 
-def ours(fields: xr.DataArray, case: Case, workers: int) -> list[np.ndarray]:
+def ours(fields: xr.DataArray, case: Case, workers: int) -> tuple[xr.DataArray, ...]:
     with sd.resources(workers=workers):
         maps = sd.DirectionalSaab(case.filters, case.windows).fit_transform(fields)
-        return [pooled.data.compute(num_workers=workers) for pooled in maps]
+        return dask.persist(*maps, num_workers=workers)
 
 
 def windows_and_pca(fields: xr.DataArray, case: Case) -> list[list[np.ndarray]]:
@@ -138,7 +139,11 @@ def main() -> None:
     parser.add_argument("--subjects", type=int, default=40)
     parser.add_argument("--peer-subjects", type=int, default=4)
     parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--passes", action="store_true", help="also log the time of every pass")
     options = parser.parse_args()
+    if options.passes:
+        logging.basicConfig(format="    %(message)s")
+        logging.getLogger("ssl_dask.execution").setLevel(logging.DEBUG)
     timed = partial(seconds_each, repeats=options.repeats)
     blas = {library.get("architecture") for library in threadpool_info()} - {None}
     print(

@@ -1,8 +1,5 @@
 """The Saab layers on dask arrays of (subject, direction, x, y, z, phase or channel)."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import dask.array as da
 import numpy as np
 from dask.delayed import delayed
@@ -12,13 +9,15 @@ from ..execution import compute, keep, tree_reduce
 from .anchors import solve_anchors
 from .layers import Layer, layer_moments, pooled_map
 from .moments import Moments, merge_moments
-from .pieces import Pieces, cut
+from .pieces import cut
 
 FAN_IN = 8
+# Of one subject. Tiles of a larger map would wait in memory for their neighbours.
+LARGEST_SHARED_MAP = 128 << 20
 
 
 def fit_layer(
-    array: da.Array, subjects: Sequence[Any], layer: Layer, title: str
+    array: da.Array, subjects: np.ndarray, layer: Layer, title: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """A layer's anchors and energies, from one pass over its input."""
     pieces = cut(array, subjects, layer.window)
@@ -36,31 +35,48 @@ def fit_layer(
 
 
 def kept_map(
-    array: da.Array, subjects: Sequence[Any], layer: Layer, anchors: np.ndarray, title: str
+    array: da.Array, subjects: np.ndarray, layer: Layer, anchors: np.ndarray, title: str
 ) -> da.Array:
     """A layer's pooled map, computed now and held in memory or in scratch."""
-    pieces = cut(array, subjects, layer.window, layer.pool, growth=layer.growth)
-    pooled = _pool(pieces, len(array), layer, anchors)
-    return keep(pooled, description=f"{title}: maps", task_bytes=pieces.task_bytes)[0]
+    pooled, task_bytes = _pool(array, subjects, [layer], [anchors], shared=False)
+    return keep(pooled, description=f"{title}: maps", task_bytes=task_bytes)[0]
 
 
 def lazy_maps(
-    array: da.Array, subjects: Sequence[Any], layers: list[Layer], anchors: list[np.ndarray]
+    array: da.Array, subjects: np.ndarray, layers: list[Layer], anchors: list[np.ndarray]
 ) -> list[da.Array]:
-    """Every layer's pooled map. Computed together, they read the fields once."""
-    maps: list[da.Array] = []
-    for layer, its_anchors in zip(layers, anchors, strict=True):
-        pieces = cut(
-            array, subjects, layer.window, layer.pool, growth=layer.growth, shared=bool(maps)
-        )
-        array = _pool(pieces, len(array), layer, its_anchors)
-        maps.append(array)
+    """Every layer's pooled map. Each builds on the last one that is small enough to hold."""
+    maps, first = [], 0
+    for last in range(1, len(layers) + 1):
+        pooled, _ = _pool(array, subjects, layers[first:last], anchors[first:last], first > 0)
+        maps.append(pooled)
+        if pooled.nbytes / len(pooled) <= LARGEST_SHARED_MAP:
+            array, first = pooled, last
     return maps
 
 
-def _pool(pieces: Pieces, subjects: int, layer: Layer, anchors: np.ndarray) -> da.Array:
-    shape = (subjects, len(anchors), *layer.pooled_shape, layer.filters)
-    return pieces.map_to_array(pooled_map, layer, anchors, shape=shape)
+def _pool(
+    array: da.Array,
+    subjects: np.ndarray,
+    layers: list[Layer],
+    anchors: list[np.ndarray],
+    shared: bool,
+) -> tuple[da.Array, int]:
+    """The last of these layers' maps, with one task a piece, and the bytes that a task needs."""
+    window, pool = np.ones(3, int), np.ones(3, int)
+    for layer in layers:
+        window += np.subtract(layer.window, 1) * pool
+        pool *= layer.pool
+    growth = np.cumprod([layer.growth for layer in layers]).max()
+    pieces = cut(array, subjects, window.tolist(), pool.tolist(), growth=growth, shared=shared)
+    shape = (*array.shape[:2], *layers[-1].pooled_shape, layers[-1].filters)
+    return pieces.map_to_array(_pool_through, layers, anchors, shape=shape), pieces.task_bytes
+
+
+def _pool_through(batch: np.ndarray, layers: list[Layer], anchors: list[np.ndarray]) -> np.ndarray:
+    for layer, its_anchors in zip(layers, anchors, strict=True):
+        batch = pooled_map(batch, layer, its_anchors)
+    return batch
 
 
 def _solve(moments: Moments, direction: int, filters: int) -> tuple[np.ndarray, np.ndarray]:

@@ -20,7 +20,7 @@ from ..errors import SubjectError
 from ..fields.schema import chunked
 from .regions import Chunks, Span
 from .simd import round_up
-from .volumes import NotFinite, Triple
+from .volumes import NotFinite
 
 # Fixed, so that the sums are the same to the last bit for any worker count and memory limit.
 BATCH_BYTES = 16 << 20
@@ -56,13 +56,14 @@ class Pieces:
         return [Delayed((name, *index), graph, layer=name) for index in self.batches]
 
     def _map(self, function: Callable[..., Any], arguments: tuple) -> tuple[str, HighLevelGraph]:
-        name = f"{function.__name__}-{tokenize(self.name, self.spans, self.subjects, arguments)}"
+        token = tokenize(self.name, self.spans, self.subjects, arguments)
+        name = f"{function.__name__.lstrip('_')}-{token}"
         tasks = {}
         for index, batch in self.batches.items():
             subjects = self.subjects[slice(*self.spans[0][index[0]])]
             key = (name, *index)
             tasks[key] = Task(key, _naming_subjects, subjects, function, batch, *arguments)
-        layers = {**self.graph.layers, name: tasks}
+        layers: dict[str, Any] = {**self.graph.layers, name: tasks}
         needs = {**self.graph.dependencies, name: {self.name}}
         return name, HighLevelGraph(layers, needs)
 
@@ -75,9 +76,9 @@ def as_dask(source: xr.DataArray) -> da.Array:
 
 def cut(
     array: da.Array,
-    subjects: Sequence[Any],
-    window: Triple,
-    pool: Triple = (1, 1, 1),
+    subjects: np.ndarray,
+    window: Sequence[int],
+    pool: Sequence[int] = (1, 1, 1),
     *,
     growth: float = 1,
     shared: bool = False,
@@ -90,15 +91,15 @@ def cut(
     line_bytes = 4 * directions * z * channels * max(growth, 1)
     size = _batch_size(count, nx * ny * line_bytes)
     x, y = _tile(
-        _Axis(nx, array.chunksize[2], window[0], pool[0], nx),
-        _Axis(ny, array.chunksize[3], window[1], pool[1], ny),
+        _Axis(nx, int(array.chunksize[2]), window[0], pool[0], nx),
+        _Axis(ny, int(array.chunksize[3]), window[1], pool[1], ny),
         TILE_BYTES / line_bytes,
     )
     subject_edges = [*range(0, count, size), count]
     spans = (list(pairwise(subject_edges)), x.spans, y.spans)
 
     chunks = Chunks(array, shared)
-    batches = {
+    batches: dict[tuple[int, ...], Task] = {
         (s, 0, i, j, 0, 0): chunks.region((batch, (0, directions), xs, ys, (0, z), (0, channels)))
         for (s, batch), (i, xs), (j, ys) in product(*map(enumerate, spans))
     }
@@ -110,7 +111,7 @@ def cut(
         result_chunks=[tuple(np.diff(e).tolist()) for e in (subject_edges, x.edges, y.edges)],
         batches=batches,
         graph=array.dask if shared else HighLevelGraph({name: chunks.needed}, {name: set()}),
-        task_bytes=int(COPIES * size * x.longest * y.longest * line_bytes) + 2 * chunks.read_bytes,
+        task_bytes=int(COPIES * size * x.longest * y.longest * line_bytes + 2 * chunks.read_bytes),
     )
 
 

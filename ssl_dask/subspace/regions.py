@@ -50,7 +50,7 @@ class Chunks:
         task = self.graph.get(key)
         if not isinstance(task, Task | Alias):
             return self._refer(key)
-        inputs = {
+        inputs: dict[Any, Any] = {
             other: self._inline(other) if self.users[other] == 1 else self._refer(other)
             for other in task.dependencies
         }

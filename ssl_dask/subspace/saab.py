@@ -20,7 +20,7 @@ from .volumes import NotFinite, Triple
 
 
 @storable("directional-saab")
-class DirectionalSaab(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class DirectionalSaab(TransformerMixin, BaseEstimator):
     """Successive Saab transforms of (subject, direction, x, y, z, phase) fields. Unsupervised.
 
     Parameters

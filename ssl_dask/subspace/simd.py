@@ -21,7 +21,8 @@ def _vector_registers() -> tuple[int, int]:
     if platform.machine().lower() in ("arm64", "aarch64"):
         return 4, 32
     # What numba keys its cache on, so that a cached kernel always has the tiles that we pad for.
-    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    chosen = config.CPU_FEATURES  # type: ignore[attr-defined]
+    features = get_host_cpu_features() if chosen is None else chosen
     return (16, 32) if "+avx512f" in features.split(",") else (8, 16)
 
 
@@ -30,6 +31,7 @@ ROWS, COLUMNS = 5, _REGISTERS // 8  # the other registers hold the operands
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FAST = ("fast",)
+_intrinsic: Callable[..., Callable[..., None]] = intrinsic  # numba supplies the first argument
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -111,7 +113,7 @@ def _emitter(emit: Callable[..., None]) -> Callable[..., Any]:
     return generate
 
 
-@intrinsic
+@_intrinsic
 def add_products(_: Any, out: Any, data: Any, rows: Any, columns: Any, steps: Any) -> Any:
     """out[r, c, lane] += Σₖ data[rows[r] + steps[k] + lane] * data[columns[c] + steps[k] + lane]"""
 
@@ -133,7 +135,7 @@ def add_products(_: Any, out: Any, data: Any, rows: Any, columns: Any, steps: An
     return types.void(out, data, rows, columns, steps), _emitter(emit)
 
 
-@intrinsic
+@_intrinsic
 def raise_to_responses(_: Any, out: Any, data: Any, weights: Any, steps: Any) -> Any:
     """out[r, p] = max(out[r, p], Σₖ weights[r, k] * data[steps[k] + p]), p < COLUMNS * LANES
 

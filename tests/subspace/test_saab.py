@@ -96,7 +96,9 @@ def test_any_kind_of_input_equals_the_reference(make, expected):
 
 @pytest.mark.usefixtures("small_tiles")
 @pytest.mark.parametrize("chunks", [(1, *[-1] * 5), (1, 2, 8, 7, -1, 1)])
-def test_tiles_with_halos_equal_the_reference(chunks):
+@pytest.mark.parametrize("shared_bytes", [0, 5000, 1 << 20])
+def test_tiles_with_halos_equal_the_reference(chunks, shared_bytes, monkeypatch):
+    monkeypatch.setattr(cascade, "LARGEST_SHARED_MAP", shared_bytes)
     fields = da.from_array(FIELDS[:2], chunks)
     assert_fits(fields, reference.saab(FIELDS[:2], FILTERS, WINDOWS))
     assert min(sd.DirectionalSaab([4]).fit_transform(fields)[0].data.numblocks[2:4]) > 1
@@ -115,6 +117,20 @@ def test_other_settings_equal_the_reference(shape, filters, windows, pool, inter
     fields = reference.smooth_fields(shape)
     expected = reference.saab(fields, filters, windows, pool, interlace)
     assert_fits(fields, expected, filters=filters, windows=windows, pool=pool, interlace=interlace)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_tiles_equal_the_whole_for_any_geometry(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    fields = reference.smooth_fields((2, 2, *rng.integers(1, [30, 30, 6]), 2), seed)
+    windows, pool = rng.integers(1, 5, (3, 3)), rng.integers(1, 4, 3)
+    saab = sd.DirectionalSaab((3, 4, 2), windows, seed % 2, pool).fit(fields)
+    whole = saab.transform_array(fields[1])
+    monkeypatch.setattr(pieces, "TILE_BYTES", 6000)
+    monkeypatch.setattr(cascade, "LARGEST_SHARED_MAP", rng.choice([0, 1 << 20]))
+    tiled = saab.transform(da.from_array(fields, tuple(rng.integers([1, 1, 6, 6, 3, 1], 15))))
+    for found, wanted in zip(dask.compute(*tiled), whole, strict=True):
+        np.testing.assert_allclose(found[1], wanted, atol=1e-4)
 
 
 def test_a_large_offset_costs_no_precision():
