@@ -1,0 +1,93 @@
+"""Draws tiles as one image, which is many times quicker than an axes for each.
+
+x runs to the right and y down, so the heart frame shows as cardiologists read it: from the apex,
+with the RV on the left and the anterior wall on top.
+"""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.lines import Line2D
+from scipy import ndimage
+
+from .style import TISSUE_COLOURS, literal
+from .tiles import Tiles
+
+GAP = 2
+ARROWS_A_TILE = 20
+SCALE_BAR_MM = 50
+
+
+def mosaic(tiles: np.ndarray, fill: float = np.nan) -> np.ndarray:
+    """(row, column, x, y) as one image, with a gap after each tile."""
+    padded = np.pad(tiles.astype(np.float32), [(0, 0)] * 2 + [(0, GAP)] * 2, constant_values=fill)
+    rows, columns, width, height = padded.shape
+    return padded.transpose(0, 3, 1, 2).reshape(rows * height, columns * width)
+
+
+def draw_tiles(
+    axes: Axes, tiles: Tiles, cmap: str, limits: tuple[float, float], outline: str | None = None
+) -> AxesImage:
+    """`outline` is one colour for all contours, in place of each tissue's own."""
+    rows, columns, width, height = tiles.values.shape
+    aspect = float(np.clip(abs(tiles.pixel[1] / tiles.pixel[0]), 0.2, 5))
+    image = axes.imshow(mosaic(tiles.values), cmap, aspect=aspect, interpolation="bilinear")
+    image.set_clim(limits)
+    if tiles.tissues is not None:
+        rv, wall, lv = np.moveaxis(tiles.tissues.astype(np.float32), 2, 0)
+        for region, colour in zip((rv, wall + lv, lv), TISSUE_COLOURS.values(), strict=True):
+            smooth = ndimage.gaussian_filter(mosaic(region, 0), 0.8)
+            if smooth.max() > 0.5:
+                thickness = 0.5 if outline else 0.8
+                axes.contour(smooth, [0.5], colors=outline or colour, linewidths=thickness)
+    axes.set_xticks((np.arange(columns) + 0.5) * (width + GAP), map(literal, tiles.columns))
+    axes.set_yticks((np.arange(rows) + 0.5) * (height + GAP), map(literal, tiles.rows))
+    axes.tick_params(length=0, labeltop=True, labelbottom=False)
+    axes.set_frame_on(False)
+    return image
+
+
+def tile_figure(tiles: Tiles, tile_inches: float, blocks: int = 1) -> Figure:
+    rows, columns, width, height = tiles.values.shape
+    shape = np.clip(abs(height * tiles.pixel[1] / (width * tiles.pixel[0])), 0.4, 1.5)
+    size = (max(columns * tile_inches + 0.6, 4), blocks * (rows * tile_inches * shape + 0.3) + 0.55)
+    return Figure(size, layout="constrained")
+
+
+def plot_images(blocks: list[Tiles], tile_inches: float = 1.9) -> Figure:
+    """Grey images, with blood near 1, under their contours. Each block goes below the last."""
+    figure = tile_figure(blocks[0], tile_inches, len(blocks))
+    for axes, tiles in zip(figure.subplots(len(blocks), squeeze=False)[:, 0], blocks, strict=True):
+        draw_tiles(axes, tiles, "gray", (0, 1.35))
+        axes.set_anchor("W")
+    *_, height = blocks[0].values.shape
+    length, level = SCALE_BAR_MM / blocks[0].pixel[0], 0.95 * height
+    figure.axes[0].plot([4, 4 + length], [level, level], color="white", scalex=False, scaley=False)
+    figure.axes[0].text(4, 0.97 * level, f"{SCALE_BAR_MM} mm", color="white", fontsize="small")
+    if blocks[0].tissues is not None:
+        keys = [Line2D([], [], color=colour, linewidth=3) for colour in TISSUE_COLOURS.values()]
+        figure.legend(keys, TISSUE_COLOURS, loc="outside lower center", ncols=3, frameon=False)
+    return figure
+
+
+def plot_evidence_tiles(tiles: Tiles, tile_inches: float) -> Figure:
+    """Each voxel's part in a score. The scale ends short of the few largest."""
+    figure = tile_figure(tiles, tile_inches)
+    sizes = np.abs(tiles.values[tiles.values != 0])
+    limit = float(np.percentile(sizes, 99.5)) if sizes.size else 1.0
+    image = draw_tiles(figure.add_subplot(), tiles, "RdBu_r", (-limit, limit), "#444444")
+    bar = figure.colorbar(image, location="bottom", fraction=0.04, aspect=30, shrink=0.6, pad=0.01)
+    bar.set_ticks([-limit, 0, limit], labels=["Against", "0", "For"])
+    return figure
+
+
+def draw_arrows(axes: Axes, tiles: Tiles) -> None:
+    """At their true length."""
+    assert tiles.arrows is not None
+    step = max(1, max(tiles.values.shape[2:]) // ARROWS_A_TILE)
+    chosen = np.zeros(tiles.values.shape, bool)
+    chosen[..., step // 2 :: step, step // 2 :: step] = True
+    y, x = np.nonzero(mosaic(chosen & np.isfinite(tiles.values), 0))
+    u, v = (mosaic(tiles.arrows[:, :, axis] / tiles.pixel[axis])[y, x] for axis in range(2))
+    axes.quiver(x, y, u, v, angles="xy", scale_units="xy", scale=1, units="inches", width=0.008)
