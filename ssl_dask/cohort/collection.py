@@ -99,7 +99,7 @@ class Cohort(Sequence[Subject]):
         return f"<Cohort of {self.summary}>"
 
     def _repr_html_(self) -> str:
-        table = self.table.dropna(axis="columns", how="all").fillna("")
+        table = self.table.dropna(axis="columns", how="all").astype(object).fillna("")
         return f"<p><b>Cohort</b> of {html.escape(self.summary)}</p>{table.to_html(max_rows=10)}"
 
 

@@ -12,7 +12,7 @@ from .collection import Cohort, listing
 from .fingerprints import scan_fingerprint, subject_fingerprint
 from .geometry import describe_grid
 from .manifest import write_manifest
-from .sources import Cine, Warps, require_file, source_paths
+from .sources import Cine, Warps, files_under, require_file, source_paths
 from .subject import Subject
 
 _TASK_BYTES = 200 << 20
@@ -122,7 +122,17 @@ def _read(subject: Subject) -> _Reading:
         return _Reading(faults=tuple(dict.fromkeys([error.cause, *_other_faults(subject)])))
     shape, spacing = scan.images.shape[1:], tuple(scan.spacing.tolist())
     estimated = scan.cine is not None
-    return _Reading(scan_fingerprint(scan), shape, spacing, scan.frames, estimated, scan.notes)
+    notes = (*scan.notes, *_identity_notes(subject))
+    return _Reading(scan_fingerprint(scan), shape, spacing, scan.frames, estimated, notes)
+
+
+def _identity_notes(subject: Subject) -> list[str]:
+    if not (isinstance(subject.source, Cine) and subject.source.is_dicom):
+        return []
+    from .dicom.files import names_patient
+
+    note = "This id, which every output shows, names the patient. Change it in a manifest."
+    return [note] if names_patient(subject.id, files_under(subject.source.cine)) else []
 
 
 def _other_faults(subject: Subject) -> list[str]:

@@ -78,7 +78,7 @@ def _nifti_affine(image: nibabel.Nifti1Image, path: Path) -> np.ndarray:
     in_header = np.abs(image.header["pixdim"][1:4]).astype(float)
     if np.allclose(in_affine, 1, atol=1e-3):  # As in ACDC: the affine holds directions alone.
         affine[:3, :3] *= in_header
-    elif not (np.allclose(in_affine, in_header, 0.02) or np.allclose(in_header, 1)):
+    elif not (np.allclose(in_affine, in_header, 0.05) or np.allclose(in_header, 1)):
         raise InputError(
             f"{path} has {describe_grid(image.shape, in_affine)} by its affine, but "
             f"{describe_grid(image.shape, in_header)} by its pixdim. Correct the wrong one."

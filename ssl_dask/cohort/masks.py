@@ -30,6 +30,10 @@ def _crop(stack: Stack) -> tuple[tuple[slice, ...], np.ndarray]:
     voxels = stack.voxels[0]
     if voxels.dtype.kind == "f":
         voxels = np.rint(voxels)  # Saving with a scale factor leaves 1 as 1.004.
+        if np.abs(voxels - stack.voxels[0]).max() > 0.1:
+            raise InputError(
+                f"The mask {stack.name} holds fractions. Resample masks by nearest neighbour."
+            )
     drawn = voxels != 0
     if not drawn.any():
         raise InputError(f"The mask {stack.name} is empty. {_REMEDY}")

@@ -8,13 +8,14 @@ import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from ..errors import InputError
 from .cells import tidy
@@ -25,9 +26,11 @@ MAX_TABLE_BYTES = 256_000_000
 MAX_ROWS, MAX_COLUMNS = 1_000_000, 1000
 _TITLE_ROWS = 30
 
-# Text that a spreadsheet would run. A signed number is harmless. Earlier apostrophes are skipped
-# so that taking one off always undoes putting one on.
-_FORMULA = re.compile(r"'*(?![+-]?\d+(\.\d+)?\Z)\s*[=+\-@]")
+# Where a spreadsheet could see a formula begin: at the start, or where some locales part cells.
+# Apostrophes already there are passed over, so that taking one off undoes putting one on.
+_FORMULA = re.compile(r"""(\A|[;\t\r\n])(?=[' "]*[=+\-@])""")
+_DEFUSED = re.compile(r"""(\A|[;\t\r\n])'(?=[' "]*[=+\-@])""")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 _NAME_AND_UNIT = re.compile(r"(.*?)(?: ?[(\[](?:in )?(.*)[)\]]|[ _/](?:in )?(cm|m|kg|lbs?))?")
 
@@ -63,11 +66,8 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | io.StringIO)
 
 
 def _as_text(cell: object) -> object:
-    if not isinstance(cell, str):
-        return cell
-    # Where a semicolon or tab parts cells, a formula could also begin after one.
-    cell = re.sub(r"([;\t\r\n])(?=[\s\"]*[=+\-@])", r"\1'", cell)
-    return f"'{cell}" if _FORMULA.match(cell) else cell
+    is_text = isinstance(cell, str) and not _NUMBER.fullmatch(cell)
+    return _FORMULA.sub(r"\1'", str(cell)) if is_text else cell
 
 
 def read_text(path: Path, most_bytes: int) -> str:
@@ -77,10 +77,7 @@ def read_text(path: Path, most_bytes: int) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
-    if text is None:
-        raise InputError(f"{path} is not text that we can read. Save it as UTF-8.")
-    return str(text)
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def read_table(source: Path | pd.DataFrame, names: Mapping[str, str]) -> Table:
@@ -89,20 +86,27 @@ def read_table(source: Path | pd.DataFrame, names: Mapping[str, str]) -> Table:
     The header is the first row that has a subject column, under whichever delimiter or sheet.
     """
     name = "the DataFrame" if isinstance(source, pd.DataFrame) else str(source)
-    try:
-        for grid in _grids(source):
-            lines = enumerate(grid, 1)
-            for _, cells in islice(lines, _TITLE_ROWS):
-                header = [tidy(_clean(cell)) for cell in cells[: MAX_COLUMNS + 1]]
-                keys = [_key(heading)[0] for heading in header]
-                if sum(map(bool, keys)) > 1 and "subject" in map(names.get, keys):
-                    return _table(name, header, lines, names)
-    except csv.Error as error:
-        raise InputError(f"{name} is not a valid table ({error}). Check its quotes.") from error
+    for grid in _grids(source):
+        lines = enumerate(grid, 1)
+        if header := _find_header(lines, names):
+            try:
+                return _table(name, header, lines, names)
+            except csv.Error as error:
+                raise InputError(f"{name} is malformed ({error}). Check its quotes.") from error
     raise NoHeaderError(
-        f"Found no header in {name}. It needs a row of column names, with {next(iter(names))} "
-        "among them, parted by commas, semicolons or tabs."
+        f"Found no header in {name}. It needs a row that names its columns, subject among them, "
+        "and label, ed and es or the like."
     )
+
+
+def _find_header(lines: Iterator[tuple[int, list[str]]], names: Mapping[str, str]) -> list[str]:
+    with suppress(csv.Error):  # Under the wrong delimiter, quotes seem out of place.
+        for _, cells in islice(lines, _TITLE_ROWS):
+            header = [tidy(_clean(cell)) for cell in cells[: MAX_COLUMNS + 1]]
+            known = {names[key] for key, _ in map(_key, header) if key in names}
+            if known > {"subject"}:
+                return header
+    return []
 
 
 def _require_bytes(path: Path, size: int, most: int) -> None:
@@ -122,7 +126,8 @@ def _grids(source: Path | pd.DataFrame) -> Iterator[Iterable[list[str]]]:
     else:
         text = read_text(source, MAX_TABLE_BYTES)
         for delimiter in ",;\t|":
-            yield csv.reader(io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True)
+            lines = io.StringIO(text, newline=None)
+            yield csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
 
 
 def _sheets(path: Path) -> Iterator[list[list[str]]]:
@@ -159,7 +164,7 @@ def _cell_text(value: object) -> str:
 
 def _clean(cell: str) -> str:
     cell = (cell if cell.isprintable() else _INVISIBLE.sub("", cell)).strip()
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    return _DEFUSED.sub(r"\1", cell) if "'" in cell else cell
 
 
 def _key(heading: str) -> tuple[str, str]:

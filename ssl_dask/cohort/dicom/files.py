@@ -1,5 +1,6 @@
 """What we need from one DICOM file: its planes, their pixels, and whose study it is."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -32,6 +33,7 @@ class Plane:
     """Equal for the slices of one stack, even if each is a series of its own."""
     named_otherwise: bool
     """Whether its description speaks of perfusion, tagging or the like."""
+    derived: bool
     shape: tuple[int, int]
     steps: np.ndarray
     """(2, 3): the millimetres, in LPS, from one pixel to the next along a row and down a column."""
@@ -39,13 +41,15 @@ class Plane:
     scale: tuple[float, float]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Visit:
-    """Held only while a cohort is being read, since the first three identify the patient."""
+    """Held only while a cohort is being read, since it identifies the patient."""
 
-    patient: bytes = field(repr=False)
-    study: tuple[bytes, ...] = field(repr=False)
-    series: bytes = field(repr=False)
+    patient: bytes
+    """Equal for the studies of one patient, and empty if the header does not tell."""
+    identifiers: tuple[bytes, ...]
+    study: tuple[bytes, ...]
+    series: bytes
     height: str
     weight: str
 
@@ -67,41 +71,53 @@ def read_planes(path: Path) -> list[Plane]:
         return []
 
 
+def names_patient(text: str, paths: Iterable[Path]) -> bool:
+    """Whether `text` repeats the patient's id, surname or birth date from the first image."""
+    visit = first_visit(paths)
+    return visit is not None and any(part in text.lower().encode() for part in visit.identifiers)
+
+
 def first_visit(paths: Iterable[Path]) -> Visit | None:
     """From the first of the files that is a DICOM image."""
     for path in paths:
         try:
             header = _read_header(path)
             if "Rows" in header:
-                size = (_raw(header, name).decode() for name in ("PatientSize", "PatientWeight"))
-                return Visit(
-                    _patient(header), _study(header), _raw(header, "SeriesInstanceUID"), *size
-                )
+                return _visit(header)
         except Exception:
             continue
     return None
 
 
-def read_pixels(plane: Plane) -> np.ndarray:
-    """(x, y), on the scanner's scale."""
-    name = f"Image {plane.number:g} of DICOM series {plane.series[0]:g}"
-    try:
-        dataset = pydicom.dcmread(plane.path, force=True, defer_size=2**22)
-        require_size((*plane.shape, int(dataset.get("NumberOfFrames") or 1)), name)
-        syntax = dataset.file_meta.setdefault(
-            "TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian
-        ).value
-        if syntax.is_compressed:  # SimpleITK brings the JPEG codecs that pydicom lacks.
-            import SimpleITK as sitk
+def read_pixels(planes: list[Plane]) -> np.ndarray:
+    """(plane, x, y), on the scanner's scale. Each file is decoded once."""
+    pixels = np.empty((len(planes), *planes[0].shape), np.float32)
+    by_file = defaultdict(list)
+    for position, plane in enumerate(planes):
+        by_file[plane.path].append(position)
+    for positions in by_file.values():
+        members = [planes[position] for position in positions]
+        name = f"Image {members[0].number:g} of DICOM series {members[0].series[0]:g}"
+        try:
+            pixels[positions] = np.swapaxes(_decode(members, name), 1, 2)
+        except InputError:
+            raise
+        except Exception:
+            raise InputError(f"{name} is truncated or damaged. Export the series again.") from None
+    return pixels
 
-            image = sitk.ReadImage(plane.path, sitk.sitkFloat32, "GDCMImageIO")
-            return sitk.GetArrayFromImage(image)[plane.index].T
-        pixels = pydicom.pixels.pixel_array(dataset, index=plane.index)
-        return pixels.T * np.float32(plane.scale[0]) + np.float32(plane.scale[1])
-    except InputError:
-        raise
-    except Exception:
-        raise InputError(f"{name} is truncated or damaged. Export the series again.") from None
+
+def _decode(planes: list[Plane], name: str) -> np.ndarray:
+    path, shape, indices = planes[0].path, planes[0].shape, [plane.index for plane in planes]
+    dataset = pydicom.dcmread(path, force=True)
+    require_size((*shape, int(dataset.get("NumberOfFrames") or 1)), name)
+    dataset.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
+    if dataset.file_meta.TransferSyntaxUID.is_compressed:
+        import SimpleITK as sitk  # It brings the JPEG codecs that pydicom lacks, and it rescales.
+
+        return sitk.GetArrayFromImage(sitk.ReadImage(path, imageIO="GDCMImageIO"))[indices]
+    slope, intercept = np.array([plane.scale for plane in planes], np.float32).T[..., None, None]
+    return dataset.pixel_array.reshape(-1, *shape[::-1])[indices] * slope + intercept
 
 
 def _read_header(path: Path) -> pydicom.Dataset:
@@ -148,6 +164,9 @@ def _plane(path: Path, index: int, header: pydicom.Dataset, macros: list[pydicom
         raise ValueError("no geometry")
     shape = int(header.Columns), int(header.Rows)
     description = _raw(header, "SeriesDescription").lower().decode("latin-1")
+    derived = _raw(header, "ImageType").startswith(b"DERIVED")
+    named_otherwise = any(word in description for word in _OTHER_SEQUENCES)
+    sequence = _raw(header, "Modality"), _raw(header, "ScanningSequence")
     return Plane(
         path,
         index,
@@ -155,8 +174,9 @@ def _plane(path: Path, index: int, header: pydicom.Dataset, macros: list[pydicom
         (number("SeriesNumber"), _raw(header, "SeriesInstanceUID")),
         number("InstanceNumber"),
         float(next((time for time in times if time is not None), 0)),
-        (shape, _raw(header, "Modality"), _raw(header, "ScanningSequence")),
-        any(word in description for word in _OTHER_SEQUENCES),
+        (shape, sequence, named_otherwise, derived),
+        named_otherwise,
+        derived,
         shape,
         steps,
         position,
@@ -168,11 +188,14 @@ def _study(header: pydicom.Dataset) -> tuple[bytes, ...]:
     return _raw(header, "StudyInstanceUID"), _raw(header, "PatientID")
 
 
-def _patient(header: pydicom.Dataset) -> bytes:
-    """Equal for the studies of one patient, and empty if the header does not tell."""
-    code, name, born = (
-        b"" if value.strip(b"0x^-_ ") in _PLACEHOLDERS else value
-        for keyword in ("PatientID", "PatientName", "PatientBirthDate")
-        for value in [_raw(header, keyword).lower()]
+def _visit(header: pydicom.Dataset) -> Visit:
+    values = (_raw(header, f"Patient{each}").lower() for each in ("ID", "Name", "BirthDate"))
+    code, name, born = (b"" if each.strip(b"0x^-_ ") in _PLACEHOLDERS else each for each in values)
+    return Visit(
+        code or (name + born if name and born else b""),
+        tuple(part for part in (code, name.partition(b"^")[0], born) if len(part) > 2),
+        _study(header),
+        _raw(header, "SeriesInstanceUID"),
+        _raw(header, "PatientSize").decode("latin-1"),
+        _raw(header, "PatientWeight").decode("latin-1"),
     )
-    return code or (name + born if name and born else b"")

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -47,11 +46,7 @@ def _parallel_sets(planes: list[Plane]) -> list[list[Plane]]:
     for plane in planes:
         for members in reversed(sets):
             first = members[0]
-            alike = (first.protocol, first.named_otherwise) == (
-                plane.protocol,
-                plane.named_otherwise,
-            )
-            if alike and np.abs(first.steps - plane.steps).max() < 0.01:
+            if first.protocol == plane.protocol and np.abs(first.steps - plane.steps).max() < 0.01:
                 members.append(plane)
                 break
         else:
@@ -62,10 +57,10 @@ def _parallel_sets(planes: list[Plane]) -> list[list[Plane]]:
 def _cine_loops(planes: list[Plane]) -> list[Loop]:
     """The loops of the set's main cine, earliest first. Some may have lost or gained frames."""
     by_slice: dict[tuple, dict[tuple, Plane]] = defaultdict(dict)
-    for members in _by_place([[plane] for plane in planes]):
+    for place, members in enumerate(_by_place([[plane] for plane in planes])):
         for (plane,) in members:
             # A second copy of a file takes the place of the first.
-            by_slice[plane.series, id(members)][plane.number, plane.index, plane.time] = plane
+            by_slice[plane.series, place][plane.number, plane.index, plane.time] = plane
     taken = [[each[key] for key in sorted(each)] for _, each in sorted(by_slice.items())]
     counts = Counter(len(loop) for loop in taken if len(loop) > 1)
     if not counts:
@@ -83,9 +78,9 @@ def _cine_loops(planes: list[Plane]) -> list[Loop]:
 def _takes(loop: Loop, usual: int) -> list[Loop]:
     """Part a slice that was acquired again within its series."""
     takes = [loop[start : start + usual] for start in range(0, len(loop), usual)]
-    restarts = all(later[0].time <= earlier[-1].time for earlier, later in pairwise(takes))
-    whole = all(len({plane.time for plane in take}) == usual for take in takes)
-    return takes if restarts and whole else [loop]
+    times = [{plane.time for plane in take} for take in takes]
+    overlap = max(map(min, times)) < min(map(max, times))
+    return takes if overlap and all(len(each) == usual for each in times) else [loop]
 
 
 def _normal(plane: Plane) -> np.ndarray:
@@ -116,6 +111,7 @@ def _promise(loops: list[Loop]) -> tuple:
         not first.named_otherwise,
         _is_short_axis(first),
         slices,
+        not first.derived,
         loops[-1][0].series,
     )
 
@@ -176,10 +172,9 @@ def _assemble(loops: list[Loop], frames: Sequence[int] | None, name: str) -> Sta
     require_size((*first.shape, slots[-1] + 1, count), name)
     wanted = frame_indices(frames, count, name)
     voxels = np.zeros((len(wanted), slots[-1] + 1, *first.shape), np.float32)
-    for slot, loop, shift in zip(slots, chosen, shifts, strict=True):
-        voxels[:, slot] = [read_pixels(loop[frame]) for frame in wanted]
-        if shift.any():
-            voxels[:, slot] = ndimage.shift(voxels[:, slot], (0, *shift), order=0)
+    pixels = read_pixels([loop[frame] for loop in chosen for frame in wanted])
+    for slot, loop, shift in zip(slots, np.split(pixels, len(slots)), shifts, strict=True):
+        voxels[:, slot] = ndimage.shift(loop, (0, *shift), order=0) if shift.any() else loop
     for slot in np.setdiff1d(np.arange(slots[-1]), slots):
         voxels[:, slot] = (voxels[:, slot - 1] + voxels[:, slot + 1]) / 2
         notes.append(f"Slice {slot + 1} is missing, and was interpolated from its neighbours.")
