@@ -56,6 +56,11 @@ class Atlas:
         shape = "×".join(map(str, self.field_grid.shape))
         return f"<Atlas {self.fingerprint[:8]} of {len(self.subjects)} subjects, fields of {shape}>"
 
+    def _repr_html_(self) -> str:
+        from ssl_dask.report import atlas_html
+
+        return atlas_html(self)
+
 
 def registration_settings(guided: bool) -> Settings:
     return GUIDED if guided else Settings()

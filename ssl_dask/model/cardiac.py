@@ -142,6 +142,15 @@ class CardiacClassifier(ClassifierMixin, BaseEstimator):
         vars(saved).update(vars(self), anatomy=None if self.anatomy is None else self.atlas_)
         storage.save(saved, path, "model")
 
+    def _repr_html_(self) -> str:
+        from ssl_dask.report import model_html
+
+        return model_html(self)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        # Notebooks ask for this first, and scikit-learn's would show only the parameters.
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
     def __sklearn_clone__(self) -> Self:
         # scikit-learn would clone a lending model too, and so forget its atlas.
         classifier = None if self.classifier is None else clone(self.classifier)

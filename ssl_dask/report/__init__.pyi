@@ -16,6 +16,8 @@ from .learned import plot_class_evidence as plot_class_evidence
 from .learned import plot_energy as plot_energy
 from .learned import plot_filters as plot_filters
 from .learned import plot_worst_registrations as plot_worst_registrations
+from .notebook import atlas_html as atlas_html
+from .notebook import model_html as model_html
 from .pages import evaluation_report as evaluation_report
 from .pages import subject_report as subject_report
 from .pages import write_subject_reports as write_subject_reports

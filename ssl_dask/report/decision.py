@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from ..errors import InputError
 from ..supervised import Explanation
 from .cases import Case
-from .indices import index_name
 from .mosaic import plot_evidence_tiles, plot_images
 from .style import ACCENT, literal, new_chart
+from .terms import index_name
 from .tiles import evidence_tiles
 
 SLICES_A_ROW = 5
@@ -78,7 +78,9 @@ def plot_contributions(explanation: Explanation) -> Figure:
     )
     figure, axes = new_chart(height=0.8 + 0.24 * len(parts))
     bars = axes.barh(parts.index, parts, color=np.where(parts > 0, FOR, AGAINST))
-    axes.bar_label(bars, [f"{part:+z.2f}" for part in parts], padding=2, fontsize="small")
+    axes.bar_label(
+        bars, [f"{part:+z.2f}".replace("-", "−") for part in parts], padding=2, fontsize="small"
+    )
     axes.axvline(0, color="black", linewidth=0.6)
     axes.use_sticky_edges = False
     axes.margins(x=0.25, y=0.02)

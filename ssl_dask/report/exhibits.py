@@ -107,11 +107,11 @@ def _mean_deformation(members: dict[object, xr.DataArray]) -> Tiles:
         task_bytes=3 * 4 * int(np.prod(da.asarray(first.data).chunksize)),
     )
     means = np.array([[slab[..., z - low, p] for slab in slabs] for p, z in enumerate(slices)])
-    sizes, tissues = np.linalg.norm(means, axis=2), None
+    sizes, tissues = np.linalg.norm(means[:, :, :2], axis=2), None
     if outlines[0] is not None:
         pairs = zip(outlines, slices, strict=True)
         tissues = np.array([[outline[..., z]] * len(members) for outline, z in pairs])
-        near = ndimage.maximum_filter(tissues.any(axis=2), 7, axes=(2, 3))
+        near = ndimage.maximum_filter(tissues.any(axis=2), 3, axes=(2, 3))
         sizes[~near] = np.nan
     phases = [str(phase) for phase in first["phase"].values]
     arrows = means[:, :, :2] if means.shape[2] > 1 else None

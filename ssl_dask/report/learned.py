@@ -5,8 +5,10 @@ from itertools import cycle
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy import ndimage
 
 from ..anatomy.atlas import Atlas
+from ..cohort.scan import PHASES
 from ..errors import InputError
 from .exhibits import Exhibits
 from .mosaic import draw_arrows, draw_tiles, plot_evidence_tiles, plot_images, tile_figure
@@ -14,6 +16,8 @@ from .style import CLASS_COLOURS, literal, new_chart
 from .tiles import Tiles, atlas_tiles
 
 MOST_FILTERS, MOST_DIRECTIONS = 6, 12
+MARGIN = 17
+"""In pixels: room for an enlarged heart's outline."""
 
 
 def plot_atlas(source: Atlas | Exhibits) -> Figure:
@@ -23,12 +27,14 @@ def plot_atlas(source: Atlas | Exhibits) -> Figure:
 
 
 def plot_class_deformation(exhibits: Exhibits) -> Figure:
-    """Each class's mean displacement from the atlas, in the middle slice."""
+    """Each class's mean displacement from the atlas, within the middle slice."""
     tiles = _required(exhibits.deformation, "labelled subjects")
+    sizes = np.nan_to_num(tiles.values).max(axis=(0, 1))
+    tiles = tiles.cropped(ndimage.maximum_filter(sizes > 0, MARGIN))
     figure = tile_figure(tiles, 1.9)
     axes = figure.add_subplot()
-    limit = float(np.nanmax(tiles.values, initial=1e-6))
-    image = draw_tiles(axes, tiles, "YlOrBr", (0, limit), "#0072b2")
+    limit = 1.2 * float(sizes.max(initial=1e-6))
+    image = draw_tiles(axes, tiles, "YlOrBr", (0, limit), "black")
     if tiles.arrows is not None:
         draw_arrows(axes, tiles)
     figure.colorbar(image, label="Displacement (mm)", shrink=0.8, pad=0.01)
@@ -71,7 +77,7 @@ def plot_filters(exhibits: Exhibits) -> Figure:
     for (direction, row), energy in np.ndenumerate(exhibits.energies[0][:directions, :count]):
         below = (height + 2) * row + height + 0.3
         axes.text(centres[direction], below, f"{energy:.1%}", ha="center", va="top", size="small")
-    names = [literal(name.replace("_", " ")).replace(" ", "\n", 1) for name in exhibits.directions]
+    names = [_input_name(name) for name in exhibits.directions]
     axes.set_xticks(centres, names[:directions], fontsize="x-small")
     numbers = ["DC", *(f"AC {number}" for number in range(1, count))]
     axes.set_yticks((height + 2) * np.arange(count) + height / 2, numbers)
@@ -92,6 +98,11 @@ def plot_energy(exhibits: Exhibits) -> Figure:
     axes.set(xlabel="Filter (0 is DC)", ylabel="Share of the energy")
     axes.legend(frameon=False, fontsize="small")
     return figure
+
+
+def _input_name(name: str) -> str:
+    words = (word.upper() if word.upper() in PHASES else literal(word) for word in name.split("_"))
+    return "\n".join(words)
 
 
 def _required(tiles: Tiles | None, missing: str) -> Tiles:

@@ -5,17 +5,19 @@ with the RV on the left and the anterior wall on top.
 """
 
 import numpy as np
+from contourpy import contour_generator
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from scipy import ndimage
 
-from .style import TISSUE_COLOURS, literal
+from .style import ACCENT, TISSUE_COLOURS, literal
 from .tiles import Tiles
 
 GAP = 2
-ARROWS_A_TILE = 20
+ARROWS_A_TILE = 11
 SCALE_BAR_MM = 50
 
 
@@ -26,6 +28,15 @@ def mosaic(tiles: np.ndarray, fill: float = np.nan) -> np.ndarray:
     return padded.transpose(0, 3, 1, 2).reshape(rows * height, columns * width)
 
 
+def contours(tiles: Tiles) -> list[list[np.ndarray]]:
+    """For each of TISSUE_COLOURS, its lines as (point, 2) in the mosaic's pixels."""
+    if tiles.tissues is None:
+        return []
+    rv, wall, lv = np.moveaxis(tiles.tissues.astype(np.float32), 2, 0)
+    regions = (ndimage.gaussian_filter(mosaic(region, 0), 1) for region in (rv, wall + lv, lv))
+    return [contour_generator(z=region).lines(0.5) for region in regions]
+
+
 def draw_tiles(
     axes: Axes, tiles: Tiles, cmap: str, limits: tuple[float, float], outline: str | None = None
 ) -> AxesImage:
@@ -34,13 +45,9 @@ def draw_tiles(
     aspect = float(np.clip(abs(tiles.pixel[1] / tiles.pixel[0]), 0.2, 5))
     image = axes.imshow(mosaic(tiles.values), cmap, aspect=aspect, interpolation="bilinear")
     image.set_clim(limits)
-    if tiles.tissues is not None:
-        rv, wall, lv = np.moveaxis(tiles.tissues.astype(np.float32), 2, 0)
-        for region, colour in zip((rv, wall + lv, lv), TISSUE_COLOURS.values(), strict=True):
-            smooth = ndimage.gaussian_filter(mosaic(region, 0), 0.8)
-            if smooth.max() > 0.5:
-                thickness = 0.5 if outline else 0.8
-                axes.contour(smooth, [0.5], colors=outline or colour, linewidths=thickness)
+    for lines, colour in zip(contours(tiles), TISSUE_COLOURS.values(), strict=False):
+        drawn = LineCollection(lines, color=outline or colour, linewidth=0.5 if outline else 0.9)
+        axes.add_collection(drawn, autolim=False)
     axes.set_xticks((np.arange(columns) + 0.5) * (width + GAP), map(literal, tiles.columns))
     axes.set_yticks((np.arange(rows) + 0.5) * (height + GAP), map(literal, tiles.rows))
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
@@ -59,7 +66,7 @@ def plot_images(blocks: list[Tiles], tile_inches: float = 1.9) -> Figure:
     """Grey images, with blood near 1, under their contours. Each block goes below the last."""
     figure = tile_figure(blocks[0], tile_inches, len(blocks))
     for axes, tiles in zip(figure.subplots(len(blocks), squeeze=False)[:, 0], blocks, strict=True):
-        draw_tiles(axes, tiles, "gray", (0, 1.35))
+        draw_tiles(axes, tiles, "gray", (0, 1.45))
         axes.set_anchor("W")
     *_, height = blocks[0].values.shape
     length, level = SCALE_BAR_MM / blocks[0].pixel[0], 0.95 * height
@@ -73,21 +80,29 @@ def plot_images(blocks: list[Tiles], tile_inches: float = 1.9) -> Figure:
 
 def plot_evidence_tiles(tiles: Tiles, tile_inches: float) -> Figure:
     """Each voxel's part in a score. The scale ends short of the few largest."""
+    sizes = np.abs(tiles.values)
+    limit = float(np.percentile(sizes[sizes > 0], 99.8)) if sizes.any() else 1.0
+    tiles = tiles.cropped(sizes.max(axis=(0, 1)) > limit / 20)
     figure = tile_figure(tiles, tile_inches)
-    sizes = np.abs(tiles.values[tiles.values != 0])
-    limit = float(np.percentile(sizes, 99.5)) if sizes.size else 1.0
     image = draw_tiles(figure.add_subplot(), tiles, "RdBu_r", (-limit, limit), "#444444")
-    bar = figure.colorbar(image, location="bottom", fraction=0.04, aspect=30, shrink=0.6, pad=0.01)
+    bar = figure.colorbar(image, location="bottom", fraction=0.04, aspect=40, shrink=0.5, pad=0.02)
     bar.set_ticks([-limit, 0, limit], labels=["Against", "0", "For"])
     return figure
 
 
 def draw_arrows(axes: Axes, tiles: Tiles) -> None:
-    """At their true length."""
+    """At their true length, with the outlines drawn again where the arrows take them."""
     assert tiles.arrows is not None
     step = max(1, max(tiles.values.shape[2:]) // ARROWS_A_TILE)
     chosen = np.zeros(tiles.values.shape, bool)
     chosen[..., step // 2 :: step, step // 2 :: step] = True
     y, x = np.nonzero(mosaic(chosen & np.isfinite(tiles.values), 0))
-    u, v = (mosaic(tiles.arrows[:, :, axis] / tiles.pixel[axis])[y, x] for axis in range(2))
-    axes.quiver(x, y, u, v, angles="xy", scale_units="xy", scale=1, units="inches", width=0.008)
+    u, v = (mosaic(tiles.arrows[:, :, axis] / tiles.pixel[axis], 0) for axis in range(2))
+    to_scale = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "inches"}
+    axes.quiver(x, y, u[y, x], v[y, x], color="#444444", width=0.007, **to_scale)
+    moved = [
+        line + np.transpose([ndimage.map_coordinates(w, line.T[::-1], order=1) for w in (u, v)])
+        for lines in contours(tiles)
+        for line in lines
+    ]
+    axes.add_collection(LineCollection(moved, color=ACCENT, linewidth=1.3), autolim=False)

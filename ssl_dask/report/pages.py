@@ -16,8 +16,8 @@ from ..model.diagnoses import diagnosis_table
 from ..storage import files
 from .cases import Case, cases
 from .decision import percentage
-from .indices import readings
 from .rendering import render
+from .terms import readings, spelled_out
 
 if TYPE_CHECKING:
     from ..evaluation import Evaluation
@@ -46,6 +46,7 @@ def evaluation_report(result: "Evaluation") -> str:
         metrics=result.metrics,
         exhibits=result.exhibits,
         most=MOST_ROWS,
+        meanings=spelled_out(result.metrics["classes"]),
         wrong=wrong,
         doubts=list((result.failures | warnings | result.failures).items()),
         registered=subjects.dropna(subset="similarity").sort_values("similarity"),
@@ -62,6 +63,7 @@ def subject_report(case: Case) -> str:
         diagnosis=case.diagnosis,
         readings=readings(case.diagnosis, case.model.reference_),
         percentage=percentage,
+        meanings=spelled_out(case.model.classes_),
     )
 
 

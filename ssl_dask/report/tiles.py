@@ -1,6 +1,6 @@
 """Slices chosen to be pictured: small arrays that can be kept when the volumes are gone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
@@ -32,6 +32,16 @@ class Tiles:
     """Along x and y, in mm."""
     arrows: np.ndarray | None = None
     """(row, column, 2, x, y), in mm."""
+
+    def cropped(self, wanted: np.ndarray) -> "Tiles":
+        """Cut down to the box that holds the outlines and an (x, y) mask."""
+        if self.tissues is None:
+            return self
+        wanted = wanted | (self.tissues > 0.5).any(axis=(0, 1, 2))
+        boxes = ndimage.find_objects(ndimage.maximum_filter(wanted, 5).view(np.uint8))
+        box = (..., *(boxes[0] if boxes else ()))
+        arrows = None if self.arrows is None else self.arrows[box]
+        return replace(self, values=self.values[box], tissues=self.tissues[box], arrows=arrows)
 
 
 def thirds(tissues: np.ndarray | None, depth: int) -> list[np.ndarray]:

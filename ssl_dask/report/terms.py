@@ -1,5 +1,6 @@
-"""The clinical indices as a reader knows them, beside the controls' range."""
+"""Classes and clinical indices as a reader knows them, the indices beside the controls' range."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,9 +23,16 @@ NAMES = {
     "thickening_mean_mm": "Thickening, mean",
     "thickening_spread_mm": "Thickening, spread",
 }
+ACDC_CLASSES = {
+    "NOR": "normal",
+    "MINF": "previous myocardial infarction",
+    "DCM": "dilated cardiomyopathy",
+    "HCM": "hypertrophic cardiomyopathy",
+    "RV": "abnormal right ventricle",
+}
 RATIOS = {"rv_to_lv": "RV to LV volume", "mass_to_volume": "LV mass to volume"}
 # By the end of an index's name: its unit, the factor that takes it there, and its decimals.
-UNITS = {"ml": ("ml", 1, 0), "g": ("g", 1, 0), "mm": ("mm", 1, 1), "ef": ("%", 100, 0)}
+UNITS = {"ml": (" ml", 1, 0), "g": (" g", 1, 0), "mm": (" mm", 1, 1), "ef": ("%", 100, 0)}
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,12 @@ class Reading:
     flag: str = ""
     place: float | None = None
     """Along a gauge from 0 to 100, whose middle third is the controls' range."""
+
+
+def spelled_out(classes: Iterable[object]) -> dict[str, str]:
+    """What the classes stand for, if they are all ACDC's. Other cohorts may mean other things."""
+    names = [str(label) for label in classes]
+    return {name: ACDC_CLASSES[name] for name in names if set(names) <= set(ACDC_CLASSES)}
 
 
 def index_name(index: str) -> str:
@@ -51,7 +65,7 @@ def readings(diagnosis: pd.Series, reference: pd.DataFrame) -> list[Reading]:
         ends = reference.reindex([index]).loc[index, ["low", "high"]]
         # Rounded first, so that a flag never contradicts the figures beside it.
         value, low, high = np.round(factor * np.array([diagnosis[index], *ends], float), decimals)
-        text = f"{value:z.{decimals}f} {unit}"
+        text = f"{value:z.{decimals}f}{unit}"
         if np.isnan(low):
             rows.append(Reading(name, text))
             continue
