@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Iterable
 
 from ..errors import InputError
 
@@ -29,6 +31,28 @@ _KILOGRAMS = {"kg": 1, "kgs": 1, "g": 0.001, "lb": 0.45359237, "lbs": 0.45359237
 def tidy(text: str) -> str:
     """One spelling for text that looks the same."""
     return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def spellings(values: Iterable[str]) -> dict[str, str]:
+    """Map each rarer way to type a value ('dcm', 'DCM.', '1.0') to its commonest."""
+    counts = Counter(values)
+    keys = {
+        value: re.sub(r"(?<=\d)\.0$|(?<=.)\.$", "", unicodedata.normalize("NFKC", value).casefold())
+        for value in counts
+    }
+    if len(set(keys.values())) == len(keys):
+        return {}
+    ranked = sorted(
+        counts, key=lambda each: (counts[each], -len(each), each.isascii(), each.swapcase())
+    )
+    best = {keys[value]: value for value in ranked}
+    return {value: best[key] for value, key in keys.items() if best[key] != value}
+
+
+def as_unit(text: str) -> str:
+    """'(kg)' gives kg, and anything but a unit of height or weight gives nothing."""
+    unit = text.strip("()[]").lower()
+    return unit if unit in _CENTIMETRES or unit in _KILOGRAMS else ""
 
 
 def is_missing(text: str) -> bool:

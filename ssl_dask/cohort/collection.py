@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, overload
 
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from .cells import spellings
 from .subject import Subject
 
 
@@ -22,7 +24,7 @@ class Cohort(Sequence[Subject]):
     """
 
     def __init__(self, subjects: Iterable[Subject]) -> None:
-        self._subjects = _with_one_spelling(_with_one_spelling(list(subjects), "label"), "group")
+        self._subjects = _with_one_spelling(list(subjects))
         self._positions = {subject.id: i for i, subject in enumerate(self._subjects)}
         if len(self._positions) < len(self._subjects):
             repeated = [name for name, count in Counter(self.ids).items() if count > 1]
@@ -61,7 +63,7 @@ class Cohort(Sequence[Subject]):
         return item in self._positions if isinstance(item, str) else item in self._subjects
 
     @overload
-    def __getitem__(self, key: int | str) -> Subject: ...  # type: ignore[overload-overlap]
+    def __getitem__(self, key: int | str) -> Subject: ...
     @overload
     def __getitem__(self, key: slice | Iterable[Any]) -> "Cohort": ...
     def __getitem__(self, key: Any) -> "Subject | Cohort":
@@ -108,15 +110,25 @@ def listing(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + more
 
 
-def _with_one_spelling(subjects: list[Subject], name: str) -> list[Subject]:
-    """Each label, or group, takes its commonest spelling, and capitals in a tie."""
-    values = [getattr(subject, name) for subject in subjects]
-    counts = Counter(filter(None, values))
-    ranked = sorted(counts, key=lambda value: (counts[value], value.swapcase()))
-    spelling = {value.casefold(): value for value in ranked}
-    if len(spelling) == len(counts):
+def _with_one_spelling(subjects: list[Subject]) -> list[Subject]:
+    """So that a slip of the keyboard makes no new class, and parts no group or site."""
+    label, group, fold = (
+        spellings(filter(None, map(attrgetter(name), subjects)))
+        for name in ("label", "group", "fold")
+    )
+    others = {
+        name: spellings(subject.columns.get(name, "") for subject in subjects)
+        for name in {name for subject in subjects for name in subject.columns}
+    }
+    if not any([label, group, fold, *others.values()]):
         return subjects
     return [
-        replace(subject, **{name: spelling[value.casefold()]}) if value else subject
-        for subject, value in zip(subjects, values, strict=True)
+        replace(
+            each,
+            label=each.label and label.get(each.label, each.label),
+            group=each.group and group.get(each.group, each.group),
+            fold=each.fold and fold.get(each.fold, each.fold),
+            columns={name: others[name].get(text, text) for name, text in each.columns.items()},
+        )
+        for each in subjects
     ]

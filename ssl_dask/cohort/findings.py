@@ -131,7 +131,7 @@ def _identity_notes(subject: Subject) -> list[str]:
         return []
     from .dicom.files import names_patient
 
-    note = "This id, which every output shows, names the patient. Change it in a manifest."
+    note = "This id names the patient, and every output shows it. Rename the subject's folder."
     return [note] if names_patient(subject.id, files_under(subject.source.cine)) else []
 
 

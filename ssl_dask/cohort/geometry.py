@@ -66,7 +66,7 @@ def canonical(stack: Stack) -> Stack:
     _require_plausible(stack)
     spacing = stack.spacing
     directions = _axes(stack).T
-    thickest = np.flatnonzero(spacing > 0.9 * spacing.max())
+    thickest = [axis for axis in range(3) if spacing[axis] > 0.9 * spacing.max()]
     z = min(thickest, key=lambda axis: (stack.shape[axis], -abs(directions[axis] @ _TOWARDS_Z)))
     x, y = sorted({0, 1, 2} - {z}, key=lambda axis: -abs(directions[axis] @ _TOWARDS_X))
     signs = np.ones(3, int)

@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import nibabel
 import numpy as np
@@ -49,7 +50,7 @@ def read_image(path: Path, frames: Sequence[int] | None = None) -> Stack:
 
 
 def _read_nifti(path: Path, frames: Sequence[int] | None) -> Stack:
-    image = nibabel.load(path)
+    image: Any = nibabel.load(path)
     proxy = image.dataobj
     require_size(proxy.shape, str(path))
     if proxy.dtype.kind not in "uif":
@@ -59,7 +60,7 @@ def _read_nifti(path: Path, frames: Sequence[int] | None) -> Stack:
     wanted = frame_indices(frames, count, str(path))
     size = math.prod(shape) * proxy.dtype.itemsize
     kept = {}
-    with nibabel.openers.ImageOpener(path) as stream:
+    with nibabel.openers.ImageOpener(str(path)) as stream:
         stream.seek(proxy.offset)
         for index in range(count):
             frame = np.frombuffer(stream.read(size), proxy.dtype).reshape(shape, order="F")

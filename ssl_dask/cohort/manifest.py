@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -30,6 +31,7 @@ _COLUMNS = (
 )
 _NAMES = {name.replace("_", ""): name for name in _COLUMNS}
 _NAMES |= {"subjectid": "subject", "id": "subject", "diagnosis": "label"}
+_REMARK = re.compile(r"#|```|(totals?|sum|mean|average)\b", re.IGNORECASE)
 _WAYS = "either ed and es, or cine, or ed_warp and es_warp"
 
 
@@ -41,7 +43,7 @@ def read_manifest(source: Path | pd.DataFrame) -> Cohort:
             f"The columns of {table.name} are {listing(table.columns, 20)}. It needs {_WAYS}."
         )
     folder = Path.cwd() if isinstance(source, pd.DataFrame) else source.parent
-    rows = [row for row in table.rows if not _is_comment(row)]
+    rows = [row for row in table.rows if not _is_remark(row)]
     if not rows:
         raise InputError(f"There are no subjects in {table.name}. Add a row for each.")
     subjects = [read_row(row, table, lambda cells: _source(cells, folder)) for row in rows]
@@ -80,7 +82,7 @@ def read_row(row: Row, table: Table, make_source: Callable[[dict[str, str]], Sou
         weight,
         group,
         fold,
-        {name: cells[name] for name in table.columns if name not in _COLUMNS},
+        {name: tidy(cells[name]) for name in table.columns if name not in _COLUMNS},
     )
 
 
@@ -105,9 +107,10 @@ def write_manifest(cohort: Cohort, path: str | os.PathLike[str]) -> None:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from error
 
 
-def _is_comment(row: Row) -> bool:
-    first = next(iter(row.cells.values()), "")
-    return first.startswith("#") and not any(row.cells.get(name) for name in _FILES)
+def _is_remark(row: Row) -> bool:
+    """A comment, a code fence or a sum, where a subject's row would name files."""
+    first = next(filter(None, row.cells.values()), "")
+    return bool(_REMARK.match(first)) and not any(row.cells.get(name) for name in _FILES)
 
 
 def _source(cells: dict[str, str], folder: Path) -> Source:

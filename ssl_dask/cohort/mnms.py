@@ -58,7 +58,9 @@ def _find_table(image: Path, root: Path) -> Table | None:
         if depth > 3 and not folder.is_relative_to(root):
             break
         paths = sorted(
-            path for path in folder.glob("[!.~]*") if path.suffix.lower() in TABLE_SUFFIXES
+            path
+            for path in folder.glob("[!.~]*")
+            if path.suffix.lower() in TABLE_SUFFIXES and path.is_file()
         )
         if tables := [table for table in map(_table_or_none, paths) if table]:
             if len({repr([row.cells for row in table.rows]) for table in tables}) > 1:

@@ -48,7 +48,7 @@ class Subject:
             raise SubjectError(self.id, "It has warps but no images. Give ed and es, or cine.")
         try:
             return load_scan(self.source, masks)
-        except InputError as error:
+        except (InputError, OSError) as error:
             raise SubjectError(self.id, str(error)) from error
 
 

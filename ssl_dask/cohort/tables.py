@@ -18,7 +18,7 @@ import pandas as pd
 from bs4.dammit import UnicodeDammit
 
 from ..errors import InputError
-from .cells import tidy
+from .cells import as_unit, is_missing, tidy
 from .sources import require_file
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
@@ -54,7 +54,7 @@ class Table:
 
 
 class NoHeaderError(InputError):
-    """The table has no column that names the subjects."""
+    """The file is no table of subjects."""
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | io.StringIO) -> None:
@@ -146,7 +146,7 @@ def _sheets(path: Path) -> Iterator[list[list[str]]]:
     except InputError:
         raise
     except Exception as error:  # openpyxl has no one error for a malformed file.
-        raise InputError(f"{path} is not a workbook that we can read. Save it again.") from error
+        raise NoHeaderError(f"{path} is not a workbook that we can read. Save it again.") from error
     yield from sheets
 
 
@@ -186,14 +186,17 @@ def _table(
                 columns[position], units[ours] = ours, keys[position][1]
     if twice := [column for column, count in Counter(columns).items() if column and count > 1]:
         raise InputError(f"More than one column of {name} is called {twice[0]}. Keep one.")
-    rows = []
+    rows: list[Row] = []
     for number, line in lines:
         if len(rows) == MAX_ROWS or max(len(line), len(header)) > MAX_COLUMNS:
             raise InputError(
                 f"We take up to {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns. Cut down {name}."
             )
         cells = [_clean(cell) for cell in line]
-        if any(cells) and cells != header:
+        if not all(map(is_missing, cells)) and cells != header:
             named = {column: cell for column, cell in zip(columns, cells, strict=False) if column}
             rows.append(Row(f"row {number} of {name}", named, any(cells[len(header) :])))
+    if rows and is_missing(rows[0].cells.get("subject", "")):  # Perhaps a row of units.
+        below = {ours: unit for ours, cell in rows[0].cells.items() if (unit := as_unit(cell))}
+        units, rows = units | below, rows[bool(below) :]
     return Table(name, list(filter(None, columns)), units, rows)

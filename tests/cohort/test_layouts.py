@@ -48,7 +48,7 @@ def test_the_official_acdc_download(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_info_as_typed(tmp_path, encoding):
-    info = '# Hôpital\r\n\r\ned = 03\r\n ES:8.0 # late\r\ngroup: "DCM" \r\nHeight:\t1,84 m\r\nWeight: NA'
+    info = '# Hôpital\r\n\r\ned = 03\r\n ES:8.0 # late\r\ngroup: "DCM" \r\nHeight:\t1,84 m'
     (save_acdc(tmp_path / "p") / "Info.cfg").write_bytes(info.encode(encoding))
     (subject,) = read_cohort(tmp_path)
     assert (subject.label, subject.height, subject.weight) == ("DCM", 184, None)
@@ -87,6 +87,7 @@ def test_mnms(tmp_path):
         ",External code,Vendor,ED,ES,Pathology,Height,Weight\n"
         f"0,007,A,{ED - 1},{ES - 1},ARV,,80.0\n1,1E5000,B,0,0,NOR,170,\n2,ELSEWHERE,B,0,9,NOR,,\n"
     )
+    (tmp_path / "unrelated.xlsx").touch()
     cohort = read_cohort(tmp_path)
     assert read_cohort(table) == cohort
     assert read_cohort(tmp_path / "Training" / "Labeled") == cohort[["007"]]

@@ -40,7 +40,9 @@ def test_cells_stay_as_typed(read, tmp_path):
         CLEAN.encode("cp1252"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace("\n", "\r"),
-        CLEAN.replace("\n", ",,\r\n,,,\r\n"),
+        f"```csv\n{CLEAN}Total,,,,175.5,\n```",
+        CLEAN.replace("Site\n", "Site\n,,,,(mm),\n").replace("175.5", "1755"),
+        CLEAN.replace("\n", ",,\r\n,-,,\r\n"),
         CLEAN.replace(",", " , "),
         CLEAN.replace("/", "\\"),
         CLEAN.replace("ü", "u\u0308").replace("DCM", "DCM\u00a0\u200b"),
@@ -54,6 +56,14 @@ def test_cells_stay_as_typed(read, tmp_path):
 )
 def test_tables_as_people_save_them(read, content):
     assert read(content) == read(CLEAN)
+
+
+def test_each_value_has_one_spelling(read):
+    values = ["DCM", "dcm ", "DCM.", "\uff24CM", "1.0", "1", "1.10", "1.1"]
+    rows = [f"{number},a.nii" + f",{value}" * 4 for number, value in enumerate(values)]
+    table = read("\n".join(["subject,cine,label,group,fold,site", *rows])).table
+    for column in ("label", "group", "fold", "site"):
+        assert table[column].tolist() == ["DCM"] * 4 + ["1", "1", "1.10", "1.1"]
 
 
 def test_a_workbook(read, tmp_path):

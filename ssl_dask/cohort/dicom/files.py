@@ -1,5 +1,7 @@
 """What we need from one DICOM file: its planes, their pixels, and whose study it is."""
 
+import io
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -13,8 +15,18 @@ from ...errors import InputError
 from ..geometry import require_size
 
 # What anonymisers leave behind, which would otherwise make one patient of a whole cohort.
-_PLACEHOLDERS = (b"anon", b"unknown", b"none", b"removed", b"deidentified", b"patient", b"id")
-_PLACEHOLDERS += (b"anonymous", b"anonymized", b"anonymised", b"redacted", b"na", b"n/a", b"")
+_PLACEHOLDERS = re.compile(
+    rb"anon[a-z]*|unknown|none|removed|redacted|de-?identified|patient|n/?a|"
+)
+# Where an enhanced file keeps what a classic one has at its top level.
+_MACROS = (
+    "PlanePositionSequence",
+    "PlaneOrientationSequence",
+    "PixelMeasuresSequence",
+    "FrameContentSequence",
+    "CardiacSynchronizationSequence",
+    "PixelValueTransformationSequence",
+)
 _OTHER_SEQUENCES = ("perf", "tag", "flow", "lge", "psir", "map", "molli", "scout", "locali")
 
 
@@ -109,7 +121,8 @@ def read_pixels(planes: list[Plane]) -> np.ndarray:
 
 def _decode(planes: list[Plane], name: str) -> np.ndarray:
     path, shape, indices = planes[0].path, planes[0].shape, [plane.index for plane in planes]
-    dataset = pydicom.dcmread(path, force=True)
+    # From memory, or pydicom's warnings would quote the file's name.
+    dataset = pydicom.dcmread(io.BytesIO(path.read_bytes()), force=True)
     require_size((*shape, int(dataset.get("NumberOfFrames") or 1)), name)
     dataset.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
     if dataset.file_meta.TransferSyntaxUID.is_compressed:
@@ -138,9 +151,7 @@ def _raw(dataset: pydicom.Dataset, keyword: str) -> bytes:
 
 
 def _macros(groups: list[pydicom.Dataset]) -> list[pydicom.Dataset]:
-    names = ("PlanePosition", "PlaneOrientation", "PixelMeasures", "FrameContent")
-    names += ("CardiacSynchronization", "PixelValueTransformation")
-    return [item for group in groups for name in names for item in group.get(f"{name}Sequence", [])]
+    return [item for group in groups for name in _MACROS for item in group.get(name, [])]
 
 
 def _plane(path: Path, index: int, header: pydicom.Dataset, macros: list[pydicom.Dataset]) -> Plane:
@@ -190,7 +201,9 @@ def _study(header: pydicom.Dataset) -> tuple[bytes, ...]:
 
 def _visit(header: pydicom.Dataset) -> Visit:
     values = (_raw(header, f"Patient{each}").lower() for each in ("ID", "Name", "BirthDate"))
-    code, name, born = (b"" if each.strip(b"0x^-_ ") in _PLACEHOLDERS else each for each in values)
+    code, name, born = (
+        b"" if _PLACEHOLDERS.fullmatch(each.strip(b"0x^-_ ")) else each for each in values
+    )
     return Visit(
         code or (name + born if name and born else b""),
         tuple(part for part in (code, name.partition(b"^")[0], born) if len(part) > 2),
