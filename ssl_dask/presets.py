@@ -79,10 +79,14 @@ DEFAULT = Preset(
     name="default",
     field_shape=(96, 96, 16),
     guided_without_masks=True,
-    channels=("ed_volume", "es_volume", "ed_radial", "es_radial", "motion_radial"),
+    channels=tuple(
+        f"{when}_{quantity}"
+        for quantity in ("volume", "radial", "circumferential")
+        for when in ("ed", "es", "motion")
+    ),
     layers=2,
-    filters=(4, 4),
-    windows=((3, 3, 1), (3, 3, 3)),
+    filters=(6, 6),
+    windows=((5, 5, 1), (3, 3, 1)),
     pool=(2, 2, 1),
     interlace=False,
     selection="none",
@@ -90,7 +94,7 @@ DEFAULT = Preset(
     ridge="auto",
     indices=True,
     kernel="linear",
-    C=0.1,
+    C=0.2,
 )
 
 PRESETS = {preset.name: preset for preset in (DEFAULT, PAPER)}

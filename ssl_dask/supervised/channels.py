@@ -77,11 +77,6 @@ class Deformation:
         return self.area - self.circumferential
 
     @cached_property
-    def outward(self) -> np.ndarray:
-        x, y = self.space.outwards[self.phase]
-        return x * self.displacement[0] + y * self.displacement[1]
-
-    @cached_property
     def _in_plane(self) -> list[list[np.ndarray]]:
         return [[self._slope(m, n) for n in range(2)] for m in range(2)]
 

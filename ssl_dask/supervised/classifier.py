@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..errors import InputError
 from ..fields.schema import as_fields
-from ..presets import Preset, get_preset
+from ..presets import DEFAULT, Preset, get_preset
 from ..storage import storable
 from ..subspace import DirectionalSaab
 from .classes import encode_classes, read_labels
@@ -137,7 +137,7 @@ class SSLClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         extractor = self.extractor_
         if extractor.regional:
-            tables = extractor.tables(fields, self._memo)
+            tables = extractor.gather(extractor.tables(fields, self._memo))
             values = np.hstack([table.reshape(len(table), -1) for table in tables])
             names = [
                 f"layer{layer}_{direction}_{statistic}_filter{number}"
@@ -214,7 +214,10 @@ class SSLClassifier(ClassifierMixin, BaseEstimator):
             rows = is_measured(table, clinical.indices)
             if np.array_equal(np.unique(codes[rows]), np.unique(codes)):
                 indices = clinical.transform(table)[rows]
-                svms["indices"] = PairwiseSVM("linear", 0.1, False).fit(indices, codes[rows])
+                # The same yardstick beside every preset.
+                svms["indices"] = PairwiseSVM(DEFAULT.kernel, DEFAULT.C, False).fit(
+                    indices, codes[rows]
+                )
                 if preset.indices:
                     both = [np.hstack([outputs[rows], indices]) for outputs in (seen, unseen)]
                     svms["all"] = svm().fit(both[0], codes[rows], both[1])

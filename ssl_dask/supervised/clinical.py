@@ -75,4 +75,6 @@ def _features(table: pd.DataFrame, indices: tuple[str, ...], body: dict) -> pd.D
     for name, (above, below) in RATIOS.items():
         if above in logs and below in logs:
             features[name] = logs[above] - logs[below]
+    if body:  # Through it, the SVM can allow for body size in the fields too.
+        features["body_area"] = log_area
     return pd.DataFrame(features)

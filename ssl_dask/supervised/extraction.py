@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 
 from ..execution import compute, keep
-from ..fields.schema import DIMS
+from ..fields.schema import DIMS, chunked
 from ..presets import Preset
 from ..storage import storable
 from ..subspace import DirectionalSaab
@@ -25,6 +25,7 @@ from .slabs import Table, keep_in_slabs
 from .space import FieldSpace
 
 BATCH_BYTES = 8 << 20
+SMALL_BYTES = 32 << 20
 COPIES = 4
 
 
@@ -46,10 +47,8 @@ class Extractor:
 
         def fit_layers() -> list[tuple[np.ndarray, np.ndarray, Table]]:
             tables = extractor._tabulate(saab.fit_transform(inputs))
-            if extractor.regional:
-                ready = extractor._gather(tables)
-            else:  # Letting go of each map in turn frees its memory or scratch space.
-                ready = [keep_in_slabs(tables.pop(0)) for _ in range(preset.layers)]
+            # Letting go of each map in turn frees its memory or scratch space.
+            ready = [keep_in_slabs(tables.pop(0)) for _ in range(preset.layers)]
             return list(zip(saab.anchors_, saab.energies_, ready, strict=True))
 
         layers = memo.layers(fields, extractor.settings, fit_layers, lambda layer: layer[2].nbytes)
@@ -58,22 +57,15 @@ class Extractor:
         return extractor, tables
 
     def tables(self, fields: xr.DataArray, memo: Memo) -> list[Table]:
-        """Regional tables are computed. Voxel tables are lazy, in chunks of whole subjects."""
+        """Small tables are computed, and large ones are lazy, in chunks of whole subjects."""
         self.space.check(fields)
 
         def make() -> list:
             tables = self._tabulate(self.saab.transform(self.inputs(fields)))
-            if self.regional:
-                return self._gather(tables)
-            if not memo.room:
-                return tables
-            joined = da.concatenate([table.reshape(len(table), -1) for table in tables], axis=1)
-            (kept,) = keep(joined, description="Saab layers", task_bytes=self.task_bytes)
-            ends = np.cumsum([table[0].size for table in tables])
-            return [
-                kept[:, end - table[0].size : end].reshape(table.shape)
-                for table, end in zip(tables, ends, strict=True)
-            ]
+            size = sum(table.nbytes for table in tables)
+            if size <= SMALL_BYTES:
+                return self.gather(tables)
+            return _keep_together(tables, self.task_bytes) if size <= memo.room else tables
 
         settings = list(zip(self.settings, self.saab.anchors_, strict=True))
         return memo.layers(fields, settings, make, lambda table: table.nbytes)
@@ -110,7 +102,7 @@ class Extractor:
         if not self.regional:
             return fields
         shape = self.space.regions[next(iter(self.space.regions))].shape[1:]
-        batches = _whole_subjects(da.asarray(fields.data))
+        batches = _whole_subjects(fields)
         derived = batches.map_blocks(
             partial(derive_channels, channels=self.channels, space=self.space),
             chunks=(batches.chunks[0], len(self.channels), *shape, 1),
@@ -123,6 +115,11 @@ class Extractor:
         """(direction, region, voxel): each region's weights on a layer's pooled map."""
         by_phase = region_weights(np.stack(list(self.space.regions.values()), axis=1), pooled)
         return by_phase[[channel.phase for channel in self.channels]]
+
+    def gather(self, tables: list) -> list[np.ndarray]:
+        if isinstance(tables[0], np.ndarray):
+            return tables
+        return list(compute(*tables, description="Saab layers", task_bytes=self.task_bytes))
 
     def _tabulate(self, maps: list[xr.DataArray]) -> list[da.Array]:
         tables = []
@@ -141,19 +138,22 @@ class Extractor:
             )
         return tables
 
-    def _gather(self, tables: list[da.Array]) -> list[Table]:
-        return list(compute(*tables, description="Pooling in regions", task_bytes=self.task_bytes))
-
 
 def as_table(maps: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     table = maps.reshape(*maps.shape[:2], -1, maps.shape[-1])
     return table if weights is None else region_statistics(table, weights)
 
 
-def _whole_subjects(array: da.Array) -> da.Array:
-    subjects = max(1, BATCH_BYTES * len(array) // array.nbytes)
-    chunks = array.chunks[0] if array.chunksize[0] <= subjects else subjects
-    return array.rechunk((chunks, *array.shape[1:]), method="tasks")
+def _keep_together(tables: list[da.Array], task_bytes: int) -> list[da.Array]:
+    """Kept one by one, each layer would compute the layers before it again."""
+    rows = [table.rechunk({0: tables[0].chunks[0]}).reshape(len(table), -1) for table in tables]
+    (kept,) = keep(da.hstack(rows), description="Saab layers", task_bytes=task_bytes)
+    return [kept.blocks[:, layer].reshape(table.shape) for layer, table in enumerate(tables)]
+
+
+def _whole_subjects(fields: xr.DataArray) -> da.Array:
+    subjects = max(1, BATCH_BYTES * len(fields) // fields.nbytes)
+    return chunked(fields, (subjects, *fields.shape[1:]))
 
 
 def _by_layer(values: Sequence[int], layers: int) -> tuple[int, ...]:

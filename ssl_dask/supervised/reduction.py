@@ -11,7 +11,7 @@ from ..presets import Preset
 from ..storage import storable
 from .lag import LabelAssistedRegression
 from .selection import EntropySelector
-from .slabs import Table
+from .slabs import Table, in_memory
 
 
 @storable("layer-reducer")
@@ -27,7 +27,10 @@ class Reducer:
         """The reducer, and the labelled subjects' outputs: as fitted, and with each left out."""
         reducer, outputs = cls([], []), []
         for direction in range(table.shape[1]):
-            block = table[:, direction] if labelled.all() else table[:, direction][labelled]
+            block = table[:, direction]
+            if preset.regional:  # Narrow, so it needs no Gram matrix however many its subjects.
+                block = in_memory(block)
+            block = block if labelled.all() else block[labelled]
             selector = EntropySelector(preset.selection).fit(block, y)
             # Regional statistics differ in scale by orders of magnitude, and voxels do not.
             lag = LabelAssistedRegression(preset.clusters, preset.ridge, preset.regional)

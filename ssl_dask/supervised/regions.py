@@ -15,7 +15,7 @@ def region_weights(masks: np.ndarray, pooled: xr.DataArray) -> np.ndarray:
     """
     weights = masks.astype(np.float32)
     for dim in SPACE:
-        centres = pooled[dim].values
+        centres = pooled[dim].values.astype(float)
         reach = max(np.diff(centres).max(initial=0), 1) if len(centres) > 1 else np.inf
         distances = np.abs(np.arange(weights.shape[-3])[:, None] - centres)
         # Every voxel counts somewhere, also those beyond the first and last centres.

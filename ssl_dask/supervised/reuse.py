@@ -10,6 +10,7 @@ from typing import Any
 import dask.array as da
 import xarray as xr
 
+from ..fields.reading import selection_of
 from ..storage import fingerprint
 
 FAMILY_BYTES = 100 * 10**6
@@ -74,6 +75,8 @@ def memo_for(estimator: Any, compact: bool) -> Memo:
 def _identify(fields: xr.DataArray) -> str:
     if not isinstance(fields.data, da.Array):
         return fingerprint(fields.values)
+    if selection_of(fields.data):  # A store's arrays are named by their checksums.
+        return fields.data.name
     # dask names a file's array by its path, even if it was rewritten before being opened again.
     graph = fields.data.dask
     roots = [graph.layers[name] for name, needs in graph.dependencies.items() if not needs]

@@ -23,11 +23,17 @@ RUN = 2048
 """The values of each subject that a function is given at once, so that float64 copies are small."""
 
 
+def in_memory(table: Table) -> np.ndarray:
+    if isinstance(table, np.ndarray):
+        return table
+    return compute(table, description="Gathering features", task_bytes=task_budget())[0]
+
+
 def keep_in_slabs(table: da.Array) -> Table:
     """A (subject, direction, voxel, channel) array, laid out so that slabs read each value once."""
     size = task_budget() // COPIES
     if table.nbytes <= size // 2:
-        return compute(table, description="Gathering features", task_bytes=COPIES * table.nbytes)[0]
+        return in_memory(table)
     subjects, _, _, channels = table.shape
     batch = max(1, size * subjects // table.nbytes)
     voxels = max(1, size // (subjects * channels * table.itemsize))

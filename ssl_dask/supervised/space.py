@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
-from ..cohort.scan import LV, MYOCARDIUM, TISSUES
+from ..cohort.scan import LV, MYOCARDIUM, RV
 from ..errors import InputError
 from ..fields.schema import TISSUE_DIMS, grid_of
 from ..grid import Grid
@@ -73,9 +73,19 @@ class FieldSpace:
 
     @cached_property
     def regions(self) -> dict[str, np.ndarray]:
-        """Masks (phase, x, y, z) in the box. Without an outline: everything, and its octants."""
+        """Weights (phase, x, y, z) in the box. Without an outline: everything, and its octants."""
         if self.tissue is not None:
-            return {name: self._outline == label for label, name in enumerate(TISSUES, 1)}
+            wall = self._outline == MYOCARDIUM
+            masks = {"rv": self._outline == RV, "lv": self._outline == LV}
+            base, apex = self._extents.T[..., None]
+            thirds = (3 * (np.arange(wall.shape[-1]) - base + 0.5)) // (apex - base + 1)
+            for third, name in enumerate(("basal_wall", "mid_wall", "apical_wall")):
+                masks[name] = wall & (thirds == third)[:, None, None]
+            # A region's edge mixes tissues, and is where outlines err.
+            return {
+                name: mask * ndimage.uniform_filter(mask.astype(np.float32), (1, 3, 3, 1)) ** 8
+                for name, mask in masks.items()
+            }
         everything = np.ones((len(self.phases), *self.grid.shape), bool)
         regions = {"all": everything}
         halves = ([slice(None, -(-n // 2)), slice(n // 2, None)] for n in self.grid.shape)
@@ -99,12 +109,11 @@ class FieldSpace:
         dx, dy, _ = self.grid.spacing
         inside = np.array([self._outline == LV, self._outline >= MYOCARDIUM]).sum(axis=(2, 3))
         radii = np.sqrt(inside * abs(dx * dy) / np.pi)  # (surface, phase, z)
-        ed_extent, es_extent = (np.flatnonzero(epicardium)[[0, -1]] for epicardium in radii[1])
         ed, es = self._offsets
         shape = self._outline.shape[1:]
         voxels = np.empty(shape, np.intp)
         for z in range(shape[2]):
-            later = round(np.interp(z, ed_extent, es_extent))
+            later = round(np.interp(z, *self._extents))
             knots = ([0, *rings, rings[1] + 1e3] for rings in (radii[:, 0, z], radii[:, 1, later]))
             moved = np.interp(np.abs(ed), *knots) * np.exp(1j * np.angle(ed)) - es[0, 0]
             x, y = np.rint([moved.real / dx, moved.imag / dy]).astype(int)
@@ -115,6 +124,12 @@ class FieldSpace:
     def _outline(self) -> np.ndarray:
         assert self.tissue is not None
         return np.moveaxis(self.tissue[self.box], -1, 0)
+
+    @cached_property
+    def _extents(self) -> np.ndarray:
+        """(phase, 2): the LV's first and last slice."""
+        filled = (self._outline >= MYOCARDIUM).any(axis=(1, 2))
+        return np.array([np.flatnonzero(slices)[[0, -1]] for slices in filled])
 
     @cached_property
     def _offsets(self) -> np.ndarray:
