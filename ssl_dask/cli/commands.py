@@ -173,12 +173,13 @@ def predict(
     with resources.apply():
         fitted, subjects = load_model(model), cohort_or_fields(cohort)
         check_masks(subjects, masks)
-        table = fitted.diagnose(subjects, masks)
-        save_table(table.drop(columns="scan"), out)
-        if report is not None:
+        if report is None:
+            table = fitted.diagnose(subjects, masks)
+        else:
             from ..report import write_subject_reports
 
-            write_subject_reports(fitted, subjects, report, masks, diagnoses=table)
+            table = write_subject_reports(fitted, subjects, report, masks)
+    save_table(table.drop(columns="scan"), out)
     refused = table["predicted"].isna()
     print(describe_diagnoses(table[~refused]), end="")
     causes = dict(zip(table["subject"][refused], table["warning"][refused], strict=True))
@@ -240,3 +241,57 @@ def features(
         table.index[table.isna().all(axis=1)], "Not registered: its row is empty."
     )
     return finish(f"Wrote {out}: {table.shape[1]:,} features", absent_from(cohort) | empty)
+
+
+@app.command(sort_key=7)
+def reproduce(
+    cohort: Cohort,
+    /,
+    *,
+    out: str,
+    only: Several = None,
+    quick: bool = False,
+    folds: int = 5,
+    seed: int = 0,
+    controls: str = "NOR",
+    grid: tuple[int, int, int] = (24, 24, 8),
+    epochs: int = 40,
+    resources: Resources = THIS_MACHINE,
+) -> int:
+    """Run the paper's experiments, and set its figures beside ours.
+
+    Parameters
+    ----------
+    out
+        The folder for the tables and the figure.
+    only
+        Some of table2, figure2 and table3.
+    quick
+        Try them on a few subjects, with two folds and briefly trained networks.
+    folds
+        The number of stratified folds, which all methods share.
+    seed
+        Of the folds, the subsets, the networks and the intervals.
+    controls
+        The label of the healthy class, whose hearts make the atlas.
+    grid
+        The shape that fields are averaged to for the networks.
+    epochs
+        How long the networks train.
+    """
+    from .. import evaluation
+
+    with resources.apply():
+        result = evaluation.reproduce(
+            cohort,
+            out,
+            only=split_commas(only or []),
+            quick=quick,
+            folds=folds,
+            seed=seed,
+            controls=controls,
+            grid=grid,
+            epochs=epochs,
+        )
+    print(result.markdown)
+    return finish(f"Wrote the tables to {out}", result.failures)

@@ -1,6 +1,5 @@
 """Cross-validation, external validation, and the paper's experiments."""
 
-from .result import Evaluation
-from .validation import evaluate
+import lazy_loader
 
-__all__ = ["Evaluation", "evaluate"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

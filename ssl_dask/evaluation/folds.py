@@ -84,8 +84,8 @@ def check_class_sizes(table: pd.DataFrame, folds: int) -> None:
             fewer = f"use --folds {count}, " if count >= 2 else ""
             raise InputError(
                 f"Class {label} is too small for {folds} folds: its subjects "
-                f"({listing(members.index)}) count as {count}, since copies of a scan or members of "
-                f"a group count once. Add subjects to it, {fewer}or leave it out."
+                f"({listing(members.index)}) count as {count}, since copies of a scan or members "
+                f"of a group count once. Add subjects to it, {fewer}or leave it out."
             )
 
 

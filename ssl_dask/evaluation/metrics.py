@@ -3,6 +3,7 @@
 A refused subject counts as wrong. Repeats are pooled, and resampled together with their subject.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from scipy.sparse import csr_array
 
 RESAMPLES = 2000
 CALIBRATION_BINS = 10
+NORMAL_QUANTILE = 1.959964
 
 Statistic = Callable[[np.ndarray], np.ndarray]
 """From (resample, row) weights to a value a resample, which is NaN where it is undefined."""
@@ -84,6 +86,14 @@ class Bootstrap:
         )
 
 
+def wilson(rate: float, count: int) -> tuple[float, float]:
+    """Wilson's 95% interval for a rate seen in `count` independent trials."""
+    pull = NORMAL_QUANTILE**2 / count
+    reach = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
+    low, high = ((rate + pull / 2 + sign * reach) / (1 + pull) for sign in (-1, 1))
+    return max(low, 0.0), min(high, 1.0)
+
+
 def is_right(rows: pd.DataFrame, column: str = "predicted") -> np.ndarray:
     return (rows[column] == rows["label"]).to_numpy(bool)
 
@@ -99,14 +109,21 @@ def score(
         ("accuracy",): share(right, np.ones(len(rows))),
         ("balanced_accuracy",): mean_of(list(sensitivity.values())),
     }
+    among = dict.fromkeys(statistics, np.ones(len(rows), bool))
     if column == "predicted":
         for name in classes:
+            among |= {("sensitivity", name): members[name], ("specificity", name): ~members[name]}
             ruled_out = (rows[column].notna() & (rows[column] != name)).to_numpy(bool)
             scores = rows[f"p_{name}"].to_numpy(float)
             statistics["sensitivity", name] = sensitivity[name]
             statistics["specificity", name] = share(ruled_out, ~members[name])
             statistics["auc", name] = area_under_roc(scores, members[name])
     values, intervals = Bootstrap(units, seed).measure(statistics)
+    for key, chosen in among.items():
+        if intervals[key]:
+            # Resampling sees no doubt in 10 right out of 10.
+            low, high = wilson(values[key], len(np.unique(units[chosen])))
+            intervals[key] = [min(intervals[key][0], low), max(intervals[key][1], high)]
     return {
         "subjects": rows["subject"].nunique(),
         **nested(values),

@@ -1,11 +1,11 @@
 """What an evaluation found, and its files."""
 
-import html
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
+from ..report.pages import evaluation_report, framed
 from ..storage.files import Location
 from .outputs import EVALUATION
 
@@ -50,7 +50,7 @@ class Evaluation:
         files = {
             "predictions.csv": self.predictions,
             "subjects.csv": self.subjects,
-            "report.html": self._report(),
+            "report.html": evaluation_report(self),
         }
         EVALUATION.write(directory, self.metrics, files)
 
@@ -80,15 +80,8 @@ class Evaluation:
             ]
         )
 
-    def _report(self) -> str:
-        from ..report import evaluation_report
-
-        return evaluation_report(self)
-
     def _repr_html_(self) -> str:
-        # A frame keeps the report's styles and the notebook's apart.
-        style, page = "width:100%;height:80vh;border:0", html.escape(self._report())
-        return f'<iframe title="Evaluation" style="{style}" srcdoc="{page}"></iframe>'
+        return framed(evaluation_report(self), "Evaluation")
 
     def __repr__(self) -> str:
         accuracy = with_interval(self.metrics, "accuracy")

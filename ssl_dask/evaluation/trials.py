@@ -3,9 +3,8 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -18,7 +17,7 @@ from ..execution import checkpoint
 from ..fields.compute import atlas_of, find_atlas
 from ..model.cardiac import CardiacClassifier
 from ..model.folds import fold_fields, tested_fields, training_fields
-from ..report import collect_exhibits
+from ..report import Exhibits, collect_exhibits, worst_registrations
 from ..storage import fingerprint, storable
 from .folds import Fold
 from .sample import Sample
@@ -37,7 +36,9 @@ class Trial:
     """By id, a row for every subject that it was asked about, refused or not."""
     failures: dict[str, str]
     parameters: dict[str, int]
-    exhibits: Any
+    exhibits: Exhibits | None = None
+    worst: list = field(default_factory=list)
+    """Pictures of the worst registrations, where there are no `exhibits` to hold them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +75,10 @@ def cross_validate(
     def run(fold: Fold) -> Trial:
         with open_fold(sample, fold, template) as fields:
             model = clone(template).fit_fields(fields.train, fields.atlas)
-            shown = fold is folds[0]
-            return examine(
-                model, fields.test, fold.test, fields.failures, classes, cohort, shown=shown
-            )
+            trial = examine(model, fields.test, fold.test, fields.failures, classes)
+            if fold.repeat > 0:
+                return trial
+            return illustrate(trial, model, fields.test, cohort, fully=fold is folds[0])
 
     with ExitStack() as stack:
         if cohort and atlas and template.masks != "train":
@@ -94,10 +95,12 @@ def cross_validate(
 
 def score_model(sample: Sample, model: CardiacClassifier, masks: str) -> Trial:
     ids, classes = sample.table.index.tolist(), [str(name) for name in model.classes_]
-    if not isinstance(sample.subjects, Cohort):
-        return examine(model, sample.subjects, ids, {}, classes, None, shown=True)
-    with tested_fields(sample.subjects, find_atlas(model), masks) as (fields, errors):
-        return examine(model, fields, ids, causes(errors), classes, sample.subjects, shown=True)
+    subjects = sample.subjects
+    if not isinstance(subjects, Cohort):
+        return illustrate(examine(model, subjects, ids, {}, classes), model, subjects, None)
+    with tested_fields(subjects, find_atlas(model), masks) as (fields, errors):
+        trial = examine(model, fields, ids, causes(errors), classes)
+        return illustrate(trial, model, fields, subjects)
 
 
 def examine(
@@ -106,8 +109,6 @@ def examine(
     ids: list[str],
     failures: dict[str, str],
     classes: list[str],
-    cohort: Cohort | None = None,
-    shown: bool = False,
 ) -> Trial:
     """Diagnose the subjects `ids`. Those with no field are refused, for the cause in `failures`."""
     chances = [f"p_{name}" for name in classes]
@@ -121,11 +122,24 @@ def examine(
     table = table.reindex(pd.Index(ids, name="subject"))
     table["warning"] = table["warning"].fillna(pd.Series(failures, dtype=str))
     table["mask_used"] = table["mask_used"].eq(True)
-    exhibits = None
-    if shown and len(fields):
-        exhibits = collect_exhibits(model, fields, cohort, use_masks=table["mask_used"].any())
     refused = table["warning"][table["predicted"].isna()].to_dict()
-    return Trial(table, failures | refused, dict(model.classifier_.parameters_), exhibits)
+    return Trial(table, failures | refused, dict(model.classifier_.parameters_))
+
+
+def illustrate(
+    trial: Trial,
+    model: CardiacClassifier,
+    fields: xr.DataArray,
+    cohort: Cohort | None,
+    fully: bool = True,
+) -> Trial:
+    """With what the report pictures: all of it, or only the worst registrations."""
+    use_masks = bool(trial.diagnoses["mask_used"].any())
+    if not len(fields) or not hasattr(model.classifier_, "saab_"):
+        return trial
+    if fully:
+        return replace(trial, exhibits=collect_exhibits(model, fields, cohort, use_masks))
+    return replace(trial, worst=worst_registrations(model.atlas_, fields, cohort, use_masks))
 
 
 def prediction_rows(diagnoses: pd.DataFrame, labels: pd.Series, classes: list[str]) -> pd.DataFrame:

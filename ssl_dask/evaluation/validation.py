@@ -220,4 +220,6 @@ def _result(
     answers = ["repeat", "fold", *PARTS[1:], *(f"p_{name}" for name in classes)]
     subjects = sample.table[["label"]].join(first.drop(columns=answers), how="right")
     frames = subjects.filter(["ed_frame", "es_frame"]).astype("Int64")
-    return Evaluation(rows, subjects.assign(**frames).reset_index(), metrics, trials[0].exhibits)
+    worst = [picture for trial in trials for picture in trial.worst]
+    exhibits = trials[0].exhibits and trials[0].exhibits.with_worst(worst)
+    return Evaluation(rows, subjects.assign(**frames).reset_index(), metrics, exhibits)
