@@ -11,7 +11,7 @@ from ..supervised import Explanation
 from .cases import Case
 from .mosaic import plot_evidence_tiles, plot_images
 from .style import ACCENT, literal, new_chart
-from .terms import index_name
+from .terms import index_name, percentage
 from .tiles import evidence_tiles
 
 SLICES_A_ROW = 5
@@ -54,11 +54,6 @@ def plot_probabilities(case: Case) -> Figure:
     axes.set_xticks(np.linspace(0, 1, 5), [f"{share}%" for share in range(0, 101, 25)])
     axes.set(xlim=(0, 1.15), ylim=(len(shown) - 0.4, -0.6), xlabel="Probability")
     return figure
-
-
-def percentage(probability: float) -> str:
-    """Rounding never makes it certain."""
-    return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"
 
 
 def plot_evidence(explanation: Explanation) -> Figure:

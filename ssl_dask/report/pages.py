@@ -15,22 +15,23 @@ from ..model.cardiac import cohort_or_fields
 from ..model.diagnoses import diagnosis_table
 from ..storage import files
 from .cases import Case, cases
-from .decision import percentage
 from .rendering import render
-from .terms import readings, spelled_out
+from .terms import percentage, readings, spelled_out
 
 if TYPE_CHECKING:
     from ..evaluation import Evaluation
     from ..model.cardiac import CardiacClassifier
 
 MOST_ROWS = 20
+SHOWN = ["subject", "label", "predicted", "warning", "similarity"]
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "dask", "xarray", "zarr", "SimpleITK")
 SIGNATURE = b'<meta name="generator" content="ssl-dask '
 
 
 def evaluation_report(result: "Evaluation") -> str:
     """One page of HTML, whose size does not grow with the cohort: long lists show their head."""
-    scored, subjects = result.scored, result.subjects
+    scored = result.scored
+    subjects = result.subjects.reindex(columns=SHOWN)
     columns = [f"p_{label}" for label in result.metrics["classes"]]
     wrong = scored[scored["predicted"].notna() & (scored["predicted"] != scored["label"])]
     wrong = wrong.assign(
@@ -48,7 +49,7 @@ def evaluation_report(result: "Evaluation") -> str:
         most=MOST_ROWS,
         meanings=spelled_out(result.metrics["classes"]),
         wrong=wrong,
-        doubts=list((result.failures | warnings | result.failures).items()),
+        doubts=list((result.failures | warnings).items()),
         registered=subjects.dropna(subset="similarity").sort_values("similarity"),
         versions={"Python": platform.python_version()}
         | {name: version(name) for name in LIBRARIES},

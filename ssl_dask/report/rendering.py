@@ -3,14 +3,15 @@
 import base64
 import io
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
-import matplotlib.style
 import pandas as pd
-from matplotlib.figure import Figure
 
 from .. import __version__, report
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 DPI = 130
 # Text in SVG stays text, so the browser draws it, in any script.
@@ -18,13 +19,15 @@ SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "ssl-dask"}
 
 
 def render(template: str, **values: Any) -> str:
+    import matplotlib.style
+
     with matplotlib.style.context(["default", SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         return _templates.get_template(template).render(values)
 
 
-def data_url(figure: Figure) -> str:
-    """Charts as SVG. Pictures as WebP, in which they take a tenth of the room."""
+def data_url(figure: "Figure") -> str:
+    """Charts as SVG. Pictures as WebP, in which they are far smaller."""
     file = io.BytesIO()
     if any(axes.images for axes in figure.axes):
         kind = "webp"

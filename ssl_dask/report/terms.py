@@ -30,7 +30,11 @@ ACDC_CLASSES = {
     "HCM": "hypertrophic cardiomyopathy",
     "RV": "abnormal right ventricle",
 }
-RATIOS = {"rv_to_lv": "RV to LV volume", "mass_to_volume": "LV mass to volume"}
+DERIVED = {
+    "body_area": "Body surface area",
+    "rv_to_lv": "RV to LV volume",
+    "mass_to_volume": "LV mass to volume",
+}
 # By the end of an index's name: its unit, the factor that takes it there, and its decimals.
 UNITS = {"ml": (" ml", 1, 0), "g": (" g", 1, 0), "mm": (" mm", 1, 1), "ef": ("%", 100, 0)}
 
@@ -51,8 +55,13 @@ def spelled_out(classes: Iterable[object]) -> dict[str, str]:
     return {name: ACDC_CLASSES[name] for name in names if set(names) <= set(ACDC_CLASSES)}
 
 
+def percentage(probability: float) -> str:
+    """Rounding never makes it certain."""
+    return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"
+
+
 def index_name(index: str) -> str:
-    return (NAMES | RATIOS).get(index, index)
+    return (NAMES | DERIVED).get(index, index)
 
 
 def readings(diagnosis: pd.Series, reference: pd.DataFrame) -> list[Reading]:
