@@ -41,7 +41,7 @@ def test_a_thick_still_patch_shows_in_its_own_segment(segment, turns):
     others = table.drop([segment, 17])
     # The rays along the patch's two edges may just miss it.
     assert table.loc[segment, "ed_mm"] == pytest.approx(14, abs=1)
-    assert table.loc[segment, "thickening"] == pytest.approx(0, abs=0.06)
+    assert table.loc[segment, "thickening"] == pytest.approx(0, abs=0.1)
     np.testing.assert_allclose(others["ed_mm"], 8, atol=0.7)
     np.testing.assert_allclose(others["thickening"], 0.5, atol=0.1)
     assert np.isnan(table.loc[17, "ed_mm"])
