@@ -94,10 +94,11 @@ def _log(ratio: np.ndarray) -> np.ndarray:
 
 def derive_channels(batch: np.ndarray, channels: list[Channel], space: FieldSpace) -> np.ndarray:
     """From (subject, direction, x, y, z, phase) to (subject, channel, x, y, z, 1), in the box."""
-    boxed = batch[:, :, *space.box].swapaxes(0, 1)
-    phases = [Deformation(boxed[..., phase], space, phase) for phase in range(batch.shape[-1])]
-    derived = np.empty((len(batch), len(channels), *boxed.shape[2:5], 1), np.float32)
     with np.errstate(invalid="ignore", over="ignore"):
+        batch, space = space.coarsen(batch), space.coarse
+        boxed = batch[:, :, *space.box].swapaxes(0, 1)
+        phases = [Deformation(boxed[..., phase], space, phase) for phase in range(batch.shape[-1])]
+        derived = np.empty((len(batch), len(channels), *boxed.shape[2:5], 1), np.float32)
         for index, channel in enumerate(channels):
             values = phases[channel.phase].quantity(channel.quantity)
             if channel.motion:

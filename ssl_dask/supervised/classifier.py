@@ -10,12 +10,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..errors import InputError
+from ..execution.threads import single_threaded
 from ..fields.schema import as_fields
 from ..presets import DEFAULT, Preset, get_preset
 from ..storage import storable
 from ..subspace import DirectionalSaab
 from .classes import encode_classes, read_labels
-from .clinical import ClinicalFeatures, is_measured, read_indices
+from .clinical import ClinicalFeatures, read_indices
 from .explanation import Explanation, explain
 from .extraction import Extractor
 from .reduction import Reducer, reduce_layers
@@ -75,6 +76,7 @@ class SSLClassifier(ClassifierMixin, BaseEstimator):
         self.kernel = kernel
         self.C = C
 
+    @single_threaded()
     def fit(self, X: Any, y: Any = None) -> Self:
         """`y` defaults to the `label` coordinate. Subjects with none train only the Saab layers."""
         fields, preset = as_fields(X), self._settings()
@@ -120,7 +122,7 @@ class SSLClassifier(ClassifierMixin, BaseEstimator):
         if self.clinical_ is None:
             return {"all": ssl, "ssl": ssl}
         table = read_indices(fields)
-        measured = is_measured(table, self.clinical_.indices)[:, None]
+        measured = self.clinical_.covers(table)[:, None]
         indices = self.clinical_.transform(table)
         parts = {"all": ssl, "ssl": ssl}
         if measured.any():
@@ -211,7 +213,7 @@ class SSLClassifier(ClassifierMixin, BaseEstimator):
         svms = {"ssl": svm().fit(seen, codes, unseen)}
         clinical = ClinicalFeatures.fit(table)
         if clinical is not None:
-            rows = is_measured(table, clinical.indices)
+            rows = clinical.covers(table)
             if np.array_equal(np.unique(codes[rows]), np.unique(codes)):
                 indices = clinical.transform(table)[rows]
                 # The same yardstick beside every preset.

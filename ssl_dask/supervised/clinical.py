@@ -32,11 +32,6 @@ def read_indices(fields: xr.DataArray) -> pd.DataFrame:
     return table
 
 
-def is_measured(indices: pd.DataFrame, names: tuple[str, ...] = INDICES) -> np.ndarray:
-    """The subjects that have more than half of these indices."""
-    return indices[list(names)].notna().to_numpy().mean(axis=1) > 0.5
-
-
 @storable("clinical-features")
 @dataclass(frozen=True, eq=False)
 class ClinicalFeatures:
@@ -58,6 +53,10 @@ class ClinicalFeatures:
         features = _features(table, indices, body)
         scale = features.std()
         return cls(indices, body, features.mean(), scale.where(scale > 1e-9, np.inf))
+
+    def covers(self, table: pd.DataFrame) -> np.ndarray:
+        """The subjects that have more than half of the indices."""
+        return table[list(self.indices)].notna().to_numpy().mean(axis=1) > 0.5
 
     def transform(self, table: pd.DataFrame) -> np.ndarray:
         scores = (_features(table, self.indices, self.body) - self.mean) / self.scale

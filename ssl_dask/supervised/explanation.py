@@ -14,10 +14,9 @@ import xarray as xr
 
 from ..cohort.scan import TISSUES
 from ..errors import InputError
-from ..execution import compute
 from ..fields.schema import TISSUE_DIMS
 from .channels import ES
-from .clinical import is_measured, read_indices
+from .clinical import read_indices
 from .extraction import Extractor, as_table
 from .reduction import reduce_layers
 from .regions import region_gradient
@@ -113,22 +112,16 @@ def explain(model: "SSLClassifier", fields: xr.DataArray, label: Any, against: A
     extractor.space.check(fields)
     lazy = extractor.inputs(fields)
     pooled = extractor.saab.transform(lazy)
-    inputs, *maps = (
-        array[0]
-        for array in compute(
-            lazy.data,
-            *(layer.data for layer in pooled),
-            description="Explaining",
-            task_bytes=extractor.task_bytes,
-        )
-    )
+    arrays = extractor.gather([layer.data for layer in (*pooled, lazy)])
+    *maps, inputs = (array[0] for array in arrays)
     weights = [extractor.weights(layer) if extractor.regional else None for layer in pooled]
     tables = [as_table(values[None], w) for values, w in zip(maps, weights, strict=True)]
     point = reduce_layers(model.reducers_, tables, 0)[0]
     reference = reduce_layers(model.reducers_, [np.zeros_like(t) for t in tables], 0)[0]
+
     outputs, svm, index_names = len(point), model.svms_["ssl"], []
     indices = read_indices(fields)
-    if "all" in model.svms_ and is_measured(indices, model.clinical_.indices)[0]:
+    if model.clinical_ and "all" in model.svms_ and model.clinical_.covers(indices)[0]:
         svm, index_names = model.svms_["all"], list(model.clinical_.mean.index)
         point = np.concatenate([point, model.clinical_.transform(indices)[0]])
         reference = np.concatenate([reference, np.zeros(len(index_names))])
@@ -182,17 +175,19 @@ def _mean_gradient(
 def _on_atlas(evidence: np.ndarray, extractor: Extractor, fields: xr.DataArray) -> xr.DataArray:
     """Each input's (x, y, z, phase) evidence, summed on the whole grid."""
     space = extractor.space
-    total = np.zeros(space.shape[1:])
     if extractor.regional:
-        boxed = total[space.box]
+        coarse = space.coarse
+        total = np.zeros(coarse.shape[1:])
+        boxed = total[coarse.box]
         for channel, values in zip(extractor.channels, evidence[..., 0], strict=True):
             if channel.motion:  # Both phases share it.
                 values = values / 2
-                later = np.bincount(space.systolic_voxels.ravel(), values.ravel(), values.size)
+                later = np.bincount(coarse.systolic_voxels.ravel(), values.ravel(), values.size)
                 boxed[..., ES] += later.reshape(values.shape)
             boxed[..., channel.phase] += values
+        total = space.share_out(total)
     else:
-        total += evidence.sum(axis=0)
+        total = evidence.sum(axis=0)
     coords: dict[str, Any] = {dim: fields[dim].values for dim in TISSUE_DIMS}
     if space.tissue is not None:
         coords["tissue"] = (TISSUE_DIMS, space.tissue)

@@ -91,17 +91,17 @@ class Extractor:
 
     @property
     def statistics(self) -> list[str]:
-        return [f"{region}_{name}" for name in STATISTICS for region in self.space.regions]
+        return [f"{region}_{name}" for name in STATISTICS for region in self.space.coarse.regions]
 
     @property
     def task_bytes(self) -> int:
-        return COPIES * max(2 * BATCH_BYTES, 4 * 4 * int(np.prod(self.space.shape)))
+        return COPIES * max(2 * BATCH_BYTES, 4 * int(np.prod(self.space.shape)))
 
     def inputs(self, fields: xr.DataArray) -> xr.DataArray:
         """What the Saab layers see, lazily."""
         if not self.regional:
             return fields
-        shape = self.space.regions[next(iter(self.space.regions))].shape[1:]
+        shape = self._regions.shape[2:]
         batches = _whole_subjects(fields)
         derived = batches.map_blocks(
             partial(derive_channels, channels=self.channels, space=self.space),
@@ -113,13 +113,17 @@ class Extractor:
 
     def weights(self, pooled: xr.DataArray) -> np.ndarray:
         """(direction, region, voxel): each region's weights on a layer's pooled map."""
-        by_phase = region_weights(np.stack(list(self.space.regions.values()), axis=1), pooled)
+        by_phase = region_weights(self._regions, pooled)
         return by_phase[[channel.phase for channel in self.channels]]
 
     def gather(self, tables: list) -> list[np.ndarray]:
         if isinstance(tables[0], np.ndarray):
             return tables
         return list(compute(*tables, description="Saab layers", task_bytes=self.task_bytes))
+
+    @property
+    def _regions(self) -> np.ndarray:
+        return np.stack(list(self.space.coarse.regions.values()), axis=1)
 
     def _tabulate(self, maps: list[xr.DataArray]) -> list[da.Array]:
         tables = []

@@ -69,7 +69,7 @@ def coefficients(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The slab's rows of the regression matrix, and its means."""
     values, mean, scale = normalize(slab, weights, standardize)
-    return (dual.T @ values / scale).T.astype("f4"), mean.astype("f4")
+    return (dual.T @ values / scale).T.astype("f4", order="C"), mean.astype("f4")
 
 
 def principal_axes(
@@ -77,13 +77,18 @@ def principal_axes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The normalised table's left singular vectors and squared singular values."""
     if isinstance(table, np.ndarray) and table.shape[1] < len(table):
-        axes, singular, _ = np.linalg.svd(normalize(table, weights, standardize)[0], False)
-        energies = singular**2
-    else:
-        gram = sum_slabs(gram_matrix, table, weights, standardize, description="Comparing subjects")
-        energies, axes = np.linalg.eigh(gram)
+        values, _, _ = normalize(table, weights, standardize)
+        vectors, energies = _eigenpairs(values.T @ values)
+        return values @ (vectors / np.sqrt(energies)), energies
+    return _eigenpairs(
+        sum_slabs(gram_matrix, table, weights, standardize, description="Comparing subjects")
+    )
+
+
+def _eigenpairs(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    energies, vectors = np.linalg.eigh(products)
     real = energies > NEGLIGIBLE * energies.sum()
-    return axes[:, real], energies[real]
+    return vectors[:, real], energies[real]
 
 
 def leave_one_out(

@@ -1,7 +1,8 @@
 """The grid and atlas that a classifier was fitted on, and the anatomy that they imply."""
 
-from dataclasses import dataclass
-from functools import cached_property
+import operator
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from itertools import product
 from typing import Self
 
@@ -13,6 +14,7 @@ from ..cohort.scan import LV, MYOCARDIUM, RV
 from ..errors import InputError
 from ..fields.schema import TISSUE_DIMS, grid_of
 from ..grid import Grid
+from ..presets import DEFAULT
 from ..storage import storable
 
 MARGIN_MM = (7.0, 7.0, 0.0)
@@ -51,13 +53,48 @@ class FieldSpace:
                 f"These fields come from {_name(atlas)}, and the classifier was fitted on fields "
                 f"from {_name(self.atlas)}. Register the subjects to the classifier's own atlas."
             )
-        if fields.shape[1:] != self.shape or not np.allclose(
-            grid.affine, self.grid.affine, atol=1e-3
-        ):
+        same_place = np.allclose(grid.affine, self.grid.affine, atol=1e-3)
+        if fields.shape[1:] != self.shape or not same_place:
             raise InputError(
                 f"These fields have the shape {fields.shape[1:]} on {grid}, and the classifier was "
                 f"fitted on {self.shape} on {self.grid}. Compute them on the classifier's grid."
             )
+
+    @cached_property
+    def coarse(self) -> Self:
+        """The space that channels are derived in. Finer detail than this is not in a scan."""
+        x, y, z = (-(-n // step) for n, step in zip(self.grid.shape, self._steps, strict=True))
+        dx, dy, dz = np.multiply(self.grid.spacing, self._steps).tolist()
+        tissue = self.tissue
+        if tissue is not None:
+            blocks = (self._members(axis, step // 2) for axis, step in enumerate(self._steps))
+            tissue = tissue[np.ix_(*blocks)]
+        return replace(self, grid=Grid((x, y, z), (dx, dy, dz), self.grid.origin), tissue=tissue)
+
+    def coarsen(self, values: np.ndarray) -> np.ndarray:
+        """(..., x, y, z, phase) averaged onto the coarse grid."""
+        for axis, step in enumerate(self._steps):
+            if step > 1:
+                members = (values.take(self._members(axis, n), axis - 4) for n in range(step))
+                values = reduce(operator.iadd, members) / step
+        return values
+
+    def share_out(self, values: np.ndarray) -> np.ndarray:
+        """(x, y, z, phase) on the coarse grid, divided evenly among the voxels of this one."""
+        for axis, step in enumerate(self._steps):
+            owners = np.arange(self.grid.shape[axis]) // step
+            values = (values.swapaxes(axis, -1) / np.bincount(owners))[..., owners].swapaxes(
+                axis, -1
+            )
+        return values
+
+    @property
+    def _steps(self) -> list[int]:
+        return np.maximum(np.floor_divide(self.grid.shape, DEFAULT.field_shape), 1).tolist()
+
+    def _members(self, axis: int, number: int) -> np.ndarray:
+        size = self.grid.shape[axis]
+        return np.minimum(np.arange(0, size, self._steps[axis]) + number, size - 1)
 
     @cached_property
     def box(self) -> tuple[slice, ...]:

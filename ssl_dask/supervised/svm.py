@@ -114,11 +114,12 @@ class PairwiseSVM(ClassifierMixin, BaseEstimator):
         return table
 
     def _fit_pairs(self, X: np.ndarray, codes: np.ndarray, C: float) -> None:
-        self.mean_ = X.mean(axis=0)
-        spread = X.std(axis=0)
+        balance = balanced_weights(codes)
+        self.mean_ = np.average(X, axis=0, weights=balance)
+        spread = np.sqrt(np.average((X - self.mean_) ** 2, axis=0, weights=balance))
         self.scale_ = np.where(self.standardize & (spread > 1e-9), spread, 1.0)
         X = self._scaled(X)
-        costs = C * balanced_weights(codes)
+        costs = C * balance
         fit_pair = _fit_linear if self.kernel == "linear" else _fit_rbf
         weights, intercepts = zip(
             *(
