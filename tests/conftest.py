@@ -1,5 +1,6 @@
 import json
 import os
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,7 @@ def sunnybrook():
 
 @pytest.fixture
 def damage():
-    """A function that harms one file under a folder, at random: its bytes or one JSON value."""
+    """A context in which one file under a folder is harmed: its bytes, or one JSON value."""
     odd_values = [None, -1, 0, 2**62, 1.5, "", "../..", "pickle", [], [2**40] * 3, {}, {"a": 1}]
 
     def change_one_value(node, rng):
@@ -38,6 +39,7 @@ def damage():
         else:
             node[key] = odd_values[rng.integers(len(odd_values))]
 
+    @contextmanager
     def harm(folder, rng):
         paths = sorted(path for path in folder.rglob("*") if path.is_file() and path.stat().st_size)
         path = paths[rng.integers(len(paths))]
@@ -45,6 +47,7 @@ def damage():
             bytearray(path.read_bytes()),
             rng.integers(6 if path.suffix == ".json" else 3),
         )
+        original = bytes(content)
         position = rng.integers(len(content))
         if way == 0:
             path.unlink()
@@ -56,5 +59,26 @@ def damage():
         else:
             change_one_value(metadata := json.loads(content), rng)
             path.write_text(json.dumps(metadata))
+        try:
+            yield
+        finally:
+            path.write_bytes(original)
 
     return harm
+
+
+@pytest.fixture(scope="session")
+def hearts(tmp_path_factory):
+    """A cohort of 15 generated hearts with masks, three of each class."""
+    import ssl_dask as sd
+    from ssl_dask.anatomy.generated import write_generated_cohort
+
+    return sd.read_cohort(write_generated_cohort(tmp_path_factory.mktemp("hearts") / "cohort", 3))
+
+
+@pytest.fixture(scope="session")
+def fitted(hearts):
+    """The default model, tissue model included, fitted on `hearts`."""
+    import ssl_dask as sd
+
+    return sd.CardiacClassifier().fit(hearts)

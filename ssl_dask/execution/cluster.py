@@ -10,13 +10,13 @@ from weakref import WeakKeyDictionary
 
 import dask
 import dask.array as da
-from distributed import Client, Worker, WorkerPlugin, futures_of, wait
+from distributed import Client, KilledWorker, Worker, WorkerPlugin, futures_of, wait
 from distributed.diagnostics.progressbar import TextProgressBar
 
 from .. import __version__
 from ..errors import InputError
 from ..storage import files
-from .memory import BASELINE, LARGEST_TASK, OVERHEAD, format_size
+from .memory import LARGEST_TASK, MB, OVERHEAD, format_size
 from .progress import Update, progress_bar
 from .threads import single_threaded
 
@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 # Workers pause at 80% of their limit, and are killed at 95%.
 SAFE_SHARE = 0.75
+WORKER_BASELINE = 350 * MB
 MEMORY_RESOURCE = "ssl-dask-memory"
 
 _checked: "WeakKeyDictionary[Client, set[str]]" = WeakKeyDictionary()
@@ -103,7 +104,7 @@ def _room(memory_limit: int | None, threads: int) -> float:
     """The bytes that a worker has for tasks."""
     if not memory_limit:
         return 4 * LARGEST_TASK * threads
-    return max(SAFE_SHARE * memory_limit - BASELINE, 0.1 * memory_limit)
+    return max(SAFE_SHARE * memory_limit - WORKER_BASELINE, 0.1 * memory_limit)
 
 
 @contextmanager
@@ -114,7 +115,7 @@ def _submitting(client: Client, description: str, task_bytes: int) -> Iterator[d
     if all(worker["memory_limit"] for worker in workers) and task_bytes > thread_room(client):
         largest = max(worker["memory_limit"] for worker in workers)
         if each > _room(largest, 1):
-            needed = math.ceil((BASELINE + each) / SAFE_SHARE / 1e8) * 1e8
+            needed = math.ceil((WORKER_BASELINE + each) / SAFE_SHARE / 1e8) * 1e8
             raise InputError(
                 f"{description}: this needs a worker with {format_size(needed)} of memory, and the "
                 f"largest has {format_size(largest)}; raise the workers' --memory-limit"
@@ -129,9 +130,14 @@ def _submitting(client: Client, description: str, task_bytes: int) -> Iterator[d
 def _cancelled_on_error(client: Client, futures: list[Any]) -> Iterator[None]:
     try:
         yield
-    except BaseException:
+    except BaseException as error:
         if client.status == "running":
             client.cancel(futures)
+        if isinstance(error, KilledWorker):
+            raise ChildProcessError(
+                f"several workers died while running {error.task}; see their logs, and if they "
+                "ran out of memory, give them more or fewer threads"
+            ) from error
         raise
 
 

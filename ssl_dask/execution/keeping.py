@@ -10,13 +10,10 @@ from dask.task_spec import Task
 
 from ..errors import InputError
 from ..storage.chunks import DamagedChunk, read_chunk, write_chunk
-from .memory import room
+from .memory import KEEP_SHARE, room
 from .running import compute, require_visible
 from .scratch import SHARE_SCRATCH, Scratch, require_space
 from .settings import active_client, current
-
-# Of the memory above the baseline.
-KEEP_SHARE = 0.2
 
 _in_memory: "weakref.WeakSet[_Held]" = weakref.WeakSet()
 

@@ -20,8 +20,9 @@ BASELINE = 450 * MB
 # Larger tasks are no faster.
 LARGEST_TASK = 256 * MB
 SMALLEST_TASK = 16 * MB
-# Of the memory above the baseline. The rest is for results, kept arrays and the allocator's waste.
+# Of the memory above the baseline. The rest is for results and the allocator's waste.
 TASK_SHARE = 0.5
+KEEP_SHARE = 0.2
 # What a task holds at its peak, over what its arrays add up to.
 OVERHEAD = 1.25
 
@@ -59,10 +60,12 @@ def fit_threads(task_bytes: int, held_bytes: int, description: str) -> int:
     wanted, each = worker_count(), max(1, int(task_bytes * OVERHEAD))
     limit = current().memory_limit or _resident() + available()
     if _resident() + held_bytes + wanted * each > limit:
-        _release_free_memory()
+        release_free_memory()
     used = _resident() + held_bytes
     if used + each > limit:
-        needed = math.ceil((max(used, BASELINE) + each) * 1.1 / (100 * MB)) * 100 * MB
+        # Enough for the later steps too, so that the user is not refused twice.
+        needed = max(used, BASELINE) + max(each, LARGEST_TASK * OVERHEAD) / (1 - KEEP_SHARE)
+        needed = math.ceil(needed / (100 * MB)) * 100 * MB
         cause, remedy = (
             ("the memory limit is", "raise --memory-limit (memory_limit= in Python)")
             if current().memory_limit
@@ -94,7 +97,7 @@ def _resident() -> int:
     return psutil.Process().memory_info().rss
 
 
-def _release_free_memory() -> None:
+def release_free_memory() -> None:
     gc.collect()
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
         libc.malloc_trim(0)

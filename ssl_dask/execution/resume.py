@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
 from .. import __version__, storage
@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 UNFINISHED = "ssl-dask-unfinished"
 
 _folders: list[str] = []
+_workspaces: list[str] = []
 
 
 @contextmanager
@@ -58,16 +59,21 @@ def workspace(key: str) -> Iterator[str]:
 
     `key` must change with every input and setting that the store itself does not notice.
     """
-    if _folders:
-        location = _location("workspace", key)
+    with ExitStack() as stack:
+        if _folders:
+            location = _location("workspace", key)
+        else:
+            scratch = Scratch()
+            stack.callback(scratch.close)
+            location = f"{scratch.location}/workspace"
+        _workspaces.append(location)
+        stack.callback(_workspaces.remove, location)
         yield location
         files.remove(location)
-        return
-    scratch = Scratch()
-    try:
-        yield f"{scratch.location}/workspace"
-    finally:
-        scratch.close()
+
+
+def is_workspace(location: str) -> bool:
+    return location in _workspaces
 
 
 def checkpoint(key: str, function: Callable[[], Result]) -> Result:

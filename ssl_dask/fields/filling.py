@@ -14,6 +14,7 @@ from .. import storage
 from ..cohort.scan import PHASES
 from ..errors import InputError, SubjectError
 from ..execution import map_items, require_visible
+from ..execution.resume import is_workspace
 from ..execution.scratch import SHARE_SCRATCH, require_space
 from ..grid import Grid
 from ..storage import files
@@ -236,6 +237,7 @@ def _record(location: str, ledger: Ledger, jobs: list[_Job], results: list[Any])
             ledger.checksums[job.row] = result.checksums
             ledger.set_row(ledger.measured, job.row, result.measured)
     ledger.save(location)
-    write_view(location, ledger)
+    if not is_workspace(location):  # Nobody else will open it.
+        write_view(location, ledger)
     if UNFINISHED not in ledger.causes:
         files.remove(f"{location}/{JOURNAL}")

@@ -40,7 +40,7 @@ def as_fields(fields: Any) -> xr.DataArray:
     if empty := [dim for dim in DIMS if not fields.sizes[dim]]:
         raise InputError(f"the fields are empty: their {empty[0]} dimension has length 0")
     if not fields.chunks and not fields.variable._in_memory:  # Opened by xarray without dask.
-        fields = fields.chunk(subject=1)
+        fields = fields.chunk(subject=1, x="auto")
     fields = fields.transpose(*DIMS)
     if fields.dtype != np.float32:
         fields = fields.astype(np.float32)

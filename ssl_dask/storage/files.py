@@ -10,8 +10,8 @@ from glob import escape
 from pathlib import Path
 from typing import Any
 
+import filelock
 import fsspec
-import psutil
 
 from ..errors import InputError
 
@@ -29,17 +29,22 @@ def is_url(location: str) -> bool:
 def locate(location: Location) -> str:
     """An absolute path or a URL, which means the same to a worker in another directory."""
     text = os.fspath(location).removeprefix("file://")
-    return text.rstrip("/") if is_url(text) else str(Path(text).expanduser().resolve())
+    if not is_url(text):
+        return str(Path(text).expanduser().resolve())
+    if text != escape(text):  # fsspec would take it for a pattern, and remove all that it matches.
+        raise InputError(f"cannot use {text}: a URL must not hold *, ? or [")
+    try:
+        exists(text := text.rstrip("/"))
+    except Exception as error:  # No driver, credentials or route: each library has its own error.
+        raise InputError(f"cannot open {text}: {error}") from error
+    return text
 
 
 def filesystem(location: str) -> Any:
     """The fsspec file system of `location`. Listings are not cached, as workers write too."""
     if not is_url(location):
         return fsspec.filesystem("file")
-    try:
-        return fsspec.url_to_fs(location, use_listings_cache=False)[0]
-    except (ImportError, ValueError) as error:
-        raise InputError(f"cannot open {location}: {error}") from error
+    return fsspec.url_to_fs(location, use_listings_cache=False)[0]
 
 
 def exists(location: str) -> bool:
@@ -61,11 +66,13 @@ def contents(location: str) -> set[str]:
 
 
 def remove(location: str) -> None:
-    if not is_url(location) and Path(location).is_dir():
+    if is_url(location):
+        with suppress(FileNotFoundError):
+            filesystem(location).rm(location, recursive=True)
+    elif Path(location).is_dir():
         shutil.rmtree(location, ignore_errors=True)
-        return
-    with suppress(FileNotFoundError):
-        filesystem(location).rm(location, recursive=True)
+    else:
+        Path(location).unlink(missing_ok=True)
 
 
 def make_folder(location: str) -> None:
@@ -177,24 +184,24 @@ def check_folder_output(location: Location, ours: Collection[str] = ()) -> str:
 
 
 def _partial(path: Path) -> Path:
-    return path.with_name(f".{path.name[:80]}{_PARTIAL}{os.getpid()}-{uuid.uuid4().hex[:8]}")
+    return path.with_name(f".{path.name[:60]}{_PARTIAL}{uuid.uuid4().hex[:12]}")
 
 
 @contextmanager
 def _staging(target: str) -> Iterator[Path]:
     """An empty local folder, on the same disk as a local `target` so that moving is one step."""
-    if is_url(target):
-        folder = Path(tempfile.mkdtemp())
-    else:
-        path = Path(target)
-        folder = _partial(path / "folder" if path.is_dir() else path)
-        stem = folder.name.rpartition(_PARTIAL)[0] + _PARTIAL
-        for left in folder.parent.glob(f"{escape(stem)}[0-9]*-*"):
-            if not psutil.pid_exists(int(left.name.removeprefix(stem).partition("-")[0])):
-                remove(str(left))
-        make_folder(str(folder))
+    path = Path(tempfile.gettempdir(), "ssl-dask") if is_url(target) else Path(target)
+    folder = _partial(path / "ssl-dask" if path.is_dir() else path)
+    stem = folder.name.rpartition(_PARTIAL)[0] + _PARTIAL
+    # A writer makes `staged` only once it has the lock, so a free lock means that it was killed.
+    for left in folder.parent.glob(f"{escape(stem)}*/staged"):
+        with suppress(OSError), filelock.FileLock(left.parent / LOCK, blocking=False):
+            remove(str(left.parent))
+    make_folder(str(folder))
     try:
-        yield folder
+        with filelock.FileLock(folder / LOCK):
+            (folder / "staged").mkdir()
+            yield folder / "staged"
     finally:
         remove(str(folder))
 

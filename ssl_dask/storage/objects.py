@@ -5,6 +5,7 @@ an earlier one adds arrays, and then takes effect in one step, when `zarr.json` 
 """
 
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -116,11 +117,16 @@ def _write(value: Any, target: str, kind: str) -> None:
     for name, array in arrays.items():
         if name not in earlier or not _is_intact(target, name, array.shape):
             chunks = _chunks(array.shape, array.itemsize)
-            zarr.create_array(f"{target}/{name}", data=array, chunks=chunks, overwrite=True)
+            zarr.create_array(_store(target, name), data=array, chunks=chunks, overwrite=True)
     header = make_header(kind) | {"tree": tree, "fingerprint": fingerprint(tree)}
     write_group(target, {HEADER: header})
     for name in earlier - set(arrays):
         files.remove(f"{target}/{name}")
+
+
+def _store(location: str, name: str) -> str | Path:
+    """Zarr would take a path that holds "::" for a URL, if it were given as text."""
+    return f"{location}/{name}" if files.is_url(location) else Path(location, name)
 
 
 def _chunks(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
@@ -135,7 +141,7 @@ def _chunks(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
 def _read_array(source: str, name: str, shape: list[int]) -> np.ndarray:
     if not name.removeprefix(_ARRAY).isalnum():
         raise ValueError(f"{name} is not the name of an array")
-    stored = zarr.open_array(f"{source}/{name}", mode="r", zarr_format=3)
+    stored = zarr.open_array(_store(source, name), mode="r", zarr_format=3)
     layout = (tuple(shape), _chunks(tuple(shape), stored.dtype.itemsize))
     if stored.dtype.kind not in "biuf" or (stored.shape, stored.chunks) != layout:
         raise ValueError(f"the metadata of {name} has been altered")

@@ -64,9 +64,9 @@ def test_as_many_threads_run_as_fit(monkeypatch):
 
 def test_a_refusal_names_a_limit_that_is_enough(monkeypatch):
     monkeypatch.setattr(memory, "_resident", lambda: 400 * MB)
-    with resources(memory_limit="1GB"), pytest.raises(InputError, match=r"about 1\.6 GB.* is 1 GB"):
+    with resources(memory_limit="1GB"), pytest.raises(InputError, match=r"about 1\.7 GB.* is 1 GB"):
         run(pytest.fail, ["ran"], task_bytes=800 * MB)
-    with resources(memory_limit="1.6 GB"):
+    with resources(memory_limit="1.7 GB"):
         assert run(str, [1], task_bytes=800 * MB) == ["1"]
         with pytest.raises(InputError, match="of memory"):
             compute(da.zeros(10**9), description="A large result", task_bytes=1)

@@ -1,5 +1,4 @@
 import pickle
-import shutil
 import warnings
 
 import dask.array as da
@@ -96,10 +95,9 @@ def test_any_damage_is_an_input_error_or_harmless(tmp_path, damage):
     write_fields(FIELDS, tmp_path / "good")
     rng, refused = np.random.default_rng(0), 0
     for trial in range(100):
-        copy = shutil.copytree(tmp_path / "good", tmp_path / str(trial))
-        damage(copy / ["", "ledger"][trial % 2], rng)
         try:
-            xr.testing.assert_identical(open_fields(copy).load(), FIELDS)
+            with damage(tmp_path / "good" / ["", "ledger"][trial % 2], rng):
+                xr.testing.assert_identical(open_fields(tmp_path / "good").load(), FIELDS)
         except InputError:
             refused += 1
     assert refused > 30

@@ -1,11 +1,12 @@
-import os
-
-import psutil
 import pytest
 
 from ssl_dask import storage
 from ssl_dask.errors import InputError
 from ssl_dask.storage.locks import locked
+
+
+def names(folder):
+    return [path.name for path in folder.iterdir()]
 
 
 def test_a_file_appears_whole_or_not_at_all(tmp_path):
@@ -17,25 +18,26 @@ def test_a_file_appears_whole_or_not_at_all(tmp_path):
         staged.write_text("sec")
         raise KeyboardInterrupt
     assert target.read_text() == "first"
-    assert os.listdir(target.parent) == ["table.csv"]
+    assert names(target.parent) == ["table.csv"]
 
 
 def test_a_folder_replaces_only_our_own_files(tmp_path):
     for name in ("a", "b"):
         with storage.whole_folder(tmp_path / "out", ours={"a", "b"}) as staged:
             (staged / name).touch()
-        assert os.listdir(tmp_path / "out") == [name]
+        assert names(tmp_path / "out") == [name]
     with pytest.raises(InputError, match=r"something else \(b\)"):
         storage.check_folder_output(tmp_path / "out", ours={"a"})
 
 
-def test_what_a_dead_writer_left_is_removed_but_not_a_live_one_s(tmp_path):
-    dead = next(pid for pid in range(2**22, 0, -1) if not psutil.pid_exists(pid))
-    for pid in (dead, os.getpid()):
-        (tmp_path / f".t.csv.partial-{pid}-0").mkdir()
-    with storage.whole_file(tmp_path / "t.csv") as staged:
-        staged.touch()
-    assert set(os.listdir(tmp_path)) == {"t.csv", f".t.csv.partial-{os.getpid()}-0"}
+def test_what_a_killed_writer_left_is_removed_but_not_a_live_one_s(tmp_path):
+    (tmp_path / ".t[1].csv.partial-0" / "staged").mkdir(parents=True)
+    with storage.whole_file(tmp_path / "t[1].csv") as slow:
+        with storage.whole_file(tmp_path / "t[1].csv") as quick:
+            quick.write_text("quick")
+        slow.write_text("slow")
+    assert names(tmp_path) == ["t[1].csv"]
+    assert (tmp_path / "t[1].csv").read_text() == "slow"
 
 
 def test_impossible_outputs_are_refused_before_the_work(tmp_path):
@@ -44,6 +46,8 @@ def test_impossible_outputs_are_refused_before_the_work(tmp_path):
         storage.check_file_output(tmp_path)
     with pytest.raises(InputError, match="cannot write"):
         storage.check_target(tmp_path / "file" / "model", "model")
+    with pytest.raises(InputError, match="must not hold"):
+        storage.check_target("memory://bucket/*", "model")
     with pytest.raises(InputError, match="cannot open"):
         storage.check_target("nonesuch://bucket/model", "model")
 

@@ -1,7 +1,6 @@
 import dataclasses
 import json
 import os
-import shutil
 import subprocess
 import sys
 
@@ -109,11 +108,10 @@ def test_wrong_paths_kinds_and_versions_say_so(tmp_path, monkeypatch):
 def test_any_damage_is_an_input_error_or_harmless(tmp_path, damage):
     storage.save(VALUE, tmp_path / "good", "model")
     rng, refused = np.random.default_rng(0), 0
-    for trial in range(120):
-        copy = shutil.copytree(tmp_path / "good", tmp_path / str(trial))
-        damage(copy, rng)
+    for _ in range(120):
         try:
-            np.testing.assert_equal(storage.load(copy, "model"), VALUE)
+            with damage(tmp_path / "good", rng):
+                np.testing.assert_equal(storage.load(tmp_path / "good", "model"), VALUE)
         except InputError:
             refused += 1
     assert refused > 60
