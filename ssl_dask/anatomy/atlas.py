@@ -33,6 +33,7 @@ class Atlas:
     """Outlines the subjects that come with no mask."""
     preset: str
     controls: str = "NOR"
+    masks_ignored: bool = False
     subjects: tuple[str, ...] = ()
     """The subjects that built it."""
     scans: tuple[str, ...] = ()

@@ -59,6 +59,7 @@ def learn_atlas(
         tissue_model=model,
         preset=preset.name,
         controls=controls,
+        masks_ignored=not use_masks,
         subjects=subjects,
         scans=scans,
     )

@@ -11,9 +11,11 @@ from ssl_dask.errors import SubjectError
 
 # An adult's ventricles hold over 50 ml, and a small child's over 15.
 SMALLEST_ML = 8.0
-LEAST_CERTAINTY = 0.9
+LEAST_CERTAINTY = 0.88
 LEAST_EJECTION = 0.03
-FRAMES_TRIED = 3
+# How far from the estimated frames to look, and the share of the stroke volume that a move must
+# gain: volumes are nearly flat round ED and ES, so less than that is noise.
+FRAMES_TRIED, CLEAR_GAIN = 3, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,54 +29,49 @@ class Outline:
 def outline_subject(subject: Subject, model: TissueModel | None, use_mask: bool) -> Outline:
     scan = subject.load(masks=use_mask)
     measured = {"scan": scan_fingerprint(scan), "mask_used": scan.masks is not None}
-    warnings = []
-    if scan.masks is None:
+    masks, certainty = scan.masks, 1.0
+    if masks is None:
         if model is None:
             raise SubjectError(
                 subject.id, "It has no mask, and this atlas has no tissue model. Give its masks."
             )
-        scan, certainty = _outlined(scan if scan.cine is None else _best_frames(scan, model), model)
-        if certainty < LEAST_CERTAINTY:
-            warnings.append(
-                "The heart's outline is uncertain: check that this is a short-axis cine."
-            )
-    assert scan.masks is not None
-    volumes = tissue_volumes(scan.masks, scan.spacing)
-    if volumes[-1, 1] > volumes[-1, 0]:
-        frames = scan.frames and scan.frames[::-1]
-        scan = replace(scan, images=scan.images[::-1], masks=scan.masks[::-1], frames=frames)
-        warnings.append("The LV was larger at ES than at ED, so the two were exchanged.")
-    assert scan.masks is not None
-    indices = measure_indices(scan.masks, scan.spacing)
-    if volumes.max(axis=1).min() < SMALLEST_ML or np.isnan(indices["ed_wall_mean_mm"]):
-        where = "its masks" if measured["mask_used"] else "its images"
+        scan = scan if scan.cine is None else _best_frames(scan, model)
+        masks, certainty = model.outline(scan)
+
+    _, wall, cavity = tissue_volumes(masks, scan.spacing)
+    if min(wall.max(), cavity.max()) < SMALLEST_ML:
         raise SubjectError(
             subject.id,
-            f"No heart with both ventricles was found in {where}. Check that they are a "
-            "short-axis stack from base to apex, with the right voxel size.",
+            f"No heart was found in its {'masks' if measured['mask_used'] else 'images'}. Check "
+            "that they are a short-axis stack from base to apex, with the right voxel size.",
         )
-    if indices["lv_ef"] < LEAST_EJECTION:
-        warnings.append(
-            "The LV barely changes between ED and ES: check that they are the right frames."
-        )
-    frames = dict(
-        zip(("ed_frame", "es_frame"), map(float, scan.frames or (np.nan,) * 2), strict=True)
-    )
-    return Outline(scan, measured | frames | indices, tuple(warnings))
-
-
-def _outlined(scan: Scan, model: TissueModel) -> tuple[Scan, float]:
-    masks, certainty = model.outline(scan)
-    return replace(scan, masks=masks), certainty
+    swapped = cavity[1] > cavity[0]
+    order = np.s_[:: -1 if swapped else 1]
+    frames = scan.frames and scan.frames[order]
+    scan = replace(scan, images=scan.images[order], masks=masks[order], frames=frames)
+    indices = measure_indices(masks[order], scan.spacing)
+    doubts = {
+        "The LV was larger at ES than at ED, so the two were exchanged.": swapped,
+        "The LV barely changes: check the ED and ES frames.": indices["lv_ef"] < LEAST_EJECTION,
+        "No RV was found: check that the images show it.": indices["rv_edv_ml"] < SMALLEST_ML,
+        "The outline is uncertain: check that this is a short-axis cine.": (
+            certainty < LEAST_CERTAINTY or np.isnan(indices["ed_wall_mean_mm"])
+        ),
+    }
+    measured["ed_frame"], measured["es_frame"] = map(float, frames or (np.nan, np.nan))
+    warnings = (*scan.notes, *(doubt for doubt, applies in doubts.items() if applies))
+    return Outline(scan, measured | indices, warnings)
 
 
 def _best_frames(scan: Scan, model: TissueModel) -> Scan:
-    """The frames near the estimated ones where the LV is largest and smallest."""
+    """The frames, near the estimated ones, where the LV is largest and smallest."""
     assert scan.cine is not None and scan.frames is not None
     steps = np.arange(-FRAMES_TRIED - 1, FRAMES_TRIED + 2)
     pairs = (np.add.outer(steps, scan.frames) - 1) % len(scan.cine)
     outlines = (model.outline(replace(scan, images=scan.cine[pair]))[0] for pair in pairs)
     cavity = np.array([tissue_volumes(masks, scan.spacing)[-1] for masks in outlines])
-    smooth = cavity[:-2] + 2 * cavity[1:-1] + cavity[2:]
-    ed, es = pairs[1 + smooth[:, 0].argmax(), 0], pairs[1 + smooth[:, 1].argmin(), 1]
-    return replace(scan, images=scan.cine[[ed, es]], frames=(int(ed) + 1, int(es) + 1), cine=None)
+    smooth = (cavity[:-2] + 2 * cavity[1:-1] + cavity[2:]) / 4
+    cost_a_frame = CLEAR_GAIN / 2 * np.ptp(smooth)
+    best = (smooth * [1, -1] - cost_a_frame * np.abs(steps[1:-1, None])).argmax(axis=0)
+    ed, es = pairs[1 + best, [0, 1]].tolist()
+    return replace(scan, images=scan.cine[[ed, es]], frames=(ed + 1, es + 1), cine=None)

@@ -72,12 +72,13 @@ def register_cohort(
     use_masks = reads_masks(masks, training=True)
     if anatomy is not None:
         atlas = for_preset(find_atlas(anatomy), get_preset(preset))
-    elif is_field_store(path):
-        atlas = find_atlas(path)
-        if (atlas.preset, atlas.controls.casefold()) != (preset, controls.casefold()):
+    elif is_field_store(path) and (atlas := read_atlas(path)):
+        made = (atlas.preset, atlas.controls.casefold(), atlas.masks_ignored)
+        if made != (preset, controls.casefold(), not use_masks):
             raise InputError(
                 f"The store at {path} was made with --preset {atlas.preset} --controls "
-                f"{atlas.controls}. Give the same settings to add to it, or choose another path."
+                f"{atlas.controls} --masks {'ignore' if atlas.masks_ignored else 'use'}. "
+                "Give the same settings to add to it, or choose another path."
             )
     else:
         storage.check_target(path, KIND)

@@ -8,19 +8,22 @@ import numpy as np
 
 from ssl_dask.anatomy.tissue.cleanup import ventricles_only
 from ssl_dask.anatomy.tissue.context import Context
-from ssl_dask.anatomy.tissue.network import Network, train_network
-from ssl_dask.anatomy.tissue.view import View, view_scan
+from ssl_dask.anatomy.tissue.network import Network, pack, train_network
+from ssl_dask.anatomy.tissue.view import View, at_level, level_of, view_scan
 from ssl_dask.cohort import Scan, scan_fingerprint
 from ssl_dask.errors import SubjectError
 from ssl_dask.execution import map_items
+from ssl_dask.execution.memory import fit_threads
 from ssl_dask.storage import storable
 
 STAGE_LEVELS = (2, 1, 1, 0, 0)
 """Each stage's pixel, as a power of two times 1.6 mm."""
 VOXELS_A_SCAN = 3000
-EPOCHS = 5
+SPOILING = np.array([1.5, 0.75, 0.75]).reshape(3, 1, 1, 1, 1)
+"""The spread of the shifts in each tissue's log odds."""
 ROWS_AT_ONCE = 4096
 SCAN_BYTES = 100 << 20
+LESSON_BYTES = 5 << 20
 
 
 @storable("tissue-model")
@@ -57,23 +60,30 @@ class _Lesson:
     tissues: np.ndarray | None = None
 
 
-def fit_tissue_model(items: Sequence[Any], load: Callable[[Any], Scan]) -> TissueModel | None:
+def fit_tissue_model(
+    items: Sequence[Any], load: Callable[[Any], Scan], levels: tuple[int, ...] = STAGE_LEVELS
+) -> TissueModel | None:
     """Learn from the scans with masks that `load` gives. None if it could give none of them."""
-    loaded = map_items(
+    fit_threads(SCAN_BYTES, LESSON_BYTES * len(items), "Learning the tissue model")
+    lessons = map_items(
         _prepare, list(enumerate(items)), load, description="Reading masks", task_bytes=SCAN_BYTES
     )
-    lessons = [lesson for lesson in loaded if not isinstance(lesson, SubjectError)]
+    lessons = [lesson for lesson in lessons if not isinstance(lesson, SubjectError)]
     if not lessons:
         return None
     stages: list[Network] = []
-    for number in range(len(STAGE_LEVELS)):
-        description = f"Tissue model, stage {number + 1} of {len(STAGE_LEVELS)}"
-        drawn = map_items(_draw, lessons, stages, description=description, task_bytes=SCAN_BYTES)
-        lessons, features, labels = zip(*drawn, strict=True)
-        del drawn
-        features = np.concatenate(features, dtype=np.float32)
-        stages.append(train_network(features, np.concatenate(labels), EPOCHS))
-    return TissueModel(tuple(stages), STAGE_LEVELS, tuple(lesson.scan for lesson in lessons))
+    for number in range(len(levels)):
+        description = f"Tissue model, stage {number + 1} of {len(levels)}"
+        drawn = map_items(
+            _draw, lessons, stages, levels, description=description, task_bytes=SCAN_BYTES
+        )
+        lessons, examples = map(list, zip(*drawn, strict=True))
+        training_bytes = 2 * sum(features.nbytes for features, _ in examples)
+        stages += map_items(
+            train_network, [examples], description=description, task_bytes=training_bytes
+        )
+        del drawn, examples
+    return TissueModel(tuple(stages), levels, tuple(lesson.scan for lesson in lessons))
 
 
 def _prepare(numbered: tuple[int, Any], load: Callable[[Any], Scan]) -> _Lesson:
@@ -84,23 +94,36 @@ def _prepare(numbered: tuple[int, Any], load: Callable[[Any], Scan]) -> _Lesson:
     return _Lesson(number, scan_fingerprint(scan), view, view.labels_of(scan.masks))
 
 
-def _draw(lesson: _Lesson, stages: list[Network]) -> tuple[_Lesson, np.ndarray, np.ndarray]:
+def _draw(
+    lesson: _Lesson, stages: list[Network], levels: tuple[int, ...]
+) -> tuple[_Lesson, tuple[np.ndarray, np.ndarray]]:
     """Take a lesson through the newest stage, and draw the next stage's training voxels."""
     tissues = None
     if stages:
         last = None if lesson.tissues is None else lesson.tissues / np.float32(255)
-        tissues = _classify(Context(lesson.view, last, STAGE_LEVELS[len(stages) - 1]), stages[-1])
+        tissues = _classify(Context(lesson.view, last, levels[len(stages) - 1]), stages[-1])
         lesson = replace(lesson, tissues=(tissues * 255 + 0.5).astype(np.uint8))
-    level = STAGE_LEVELS[len(stages)]
-    context = Context(lesson.view, tissues, level)
+    level = levels[len(stages)]
     random = np.random.default_rng([lesson.seed, len(stages)])
+    context = Context(lesson.view, None if tissues is None else _spoiled(tissues, random), level)
     voxels = np.sort(random.permutation(context.undecided())[:VOXELS_A_SCAN])
     features = context.features(voxels, random)
     step = 2**level
     # A coarse pixel's centre lies between fine ones: take either neighbour.
     i, j = (step - random.integers(0, 2, 2)) // 2
     labels = lesson.labels[..., i::step, j::step]
-    return lesson, features.astype(np.float16), labels.reshape(-1)[voxels]
+    return lesson, (pack(features), labels.reshape(-1)[voxels])
+
+
+def _spoiled(tissues: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The maps with their odds shifted, patch by patch.
+
+    A stage does better on its own training scans than on new ones. Left as they are, its maps would
+    teach the next stage to trust them too much.
+    """
+    knots = random.normal(size=(*tissues.shape[:3], 5, 5)) + random.normal(size=(3, 1, 1, 5, 5))
+    weighted = tissues * np.exp(at_level(knots * SPOILING, level_of(tissues)))
+    return weighted / (weighted.sum(axis=0) + np.maximum(1 - tissues.sum(axis=0), 1e-3))
 
 
 def _classify(context: Context, network: Network) -> np.ndarray:

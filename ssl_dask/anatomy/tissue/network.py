@@ -1,5 +1,6 @@
 """The small per-voxel classifier of each stage: Saab-like whitening, then two hidden layers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -11,10 +12,12 @@ from ssl_dask.storage import storable
 HIDDEN = (96, 48)
 CLASSES = 4
 BATCH = 256
+EPOCHS = 5
 PEAK_RATE = 4e-3
 WEIGHT_DECAY = 0.5
 # Directions with less variance than this are not amplified: they hold noise.
 WHITENING_FLOOR = 0.7
+RAW_STEP, WHITE_STEP = np.float32(1 / 48), np.float32(1 / 32)
 
 
 @storable("voxel-network")
@@ -35,9 +38,10 @@ class Network:
         return [*layers, scores]
 
 
-def train_network(features: np.ndarray, labels: np.ndarray, epochs: int) -> Network:
-    """Fit by AdamW on whitened features. Overwrites `features`, which are large."""
-    mean, whitening = _whiten(features)
+def train_network(examples: Sequence[tuple[np.ndarray, np.ndarray]]) -> Network:
+    """Fit by AdamW to blocks of packed features and their labels."""
+    features, mean, whitening = _whiten([block for block, _ in examples])
+    labels = np.concatenate([block for _, block in examples])
     random = np.random.default_rng(0)
     sizes = list(pairwise((features.shape[1], *HIDDEN, CLASSES)))
     network = Network(
@@ -46,12 +50,12 @@ def train_network(features: np.ndarray, labels: np.ndarray, epochs: int) -> Netw
     )
     parameters = [values.reshape(-1) for values in (*network.weights, *network.biases)]
     moments = [np.zeros((2, values.size), np.float32) for values in parameters]
-    order = np.concatenate([random.permutation(len(labels)) for _ in range(epochs)])
+    order = np.concatenate([random.permutation(len(labels)) for _ in range(EPOCHS)])
     batches = np.array_split(order, -(-len(order) // BATCH))
     for step, batch in enumerate(batches):
         progress = (step + 1) / len(batches)
         rate = PEAK_RATE * min(progress / 0.05, 1 - progress)
-        gradients = _gradients(network, features[batch], labels[batch])
+        gradients = _gradients(network, features[batch] * WHITE_STEP, labels[batch])
         for values, gradient, moment in zip(parameters, gradients, moments, strict=True):
             _adam_step(
                 values, gradient.reshape(-1), moment, np.float32(rate), np.float32(WEIGHT_DECAY)
@@ -62,19 +66,27 @@ def train_network(features: np.ndarray, labels: np.ndarray, epochs: int) -> Netw
     )
 
 
-def _whiten(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Project in place on the principal anchors. Returns the mean and the projection."""
-    mean = features.mean(axis=0, dtype=float).astype(np.float32)
-    features -= mean
-    covariance = (features.T @ features).astype(float) / len(features)
-    scale = np.sqrt(np.diag(covariance)) + 1e-3
+def pack(features: np.ndarray, step: np.float32 = RAW_STEP) -> np.ndarray:
+    """A byte for each feature, which is finer than their noise."""
+    return np.rint(features / step).clip(-127, 127).astype(np.int8)
+
+
+def _whiten(blocks: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The packed features projected on their principal anchors, their mean, and the projection."""
+    count = sum(map(len, blocks))
+    mean = sum(block.sum(axis=0) for block in blocks) * RAW_STEP / count
+    mean = np.asarray(mean, np.float32)
+    covariance = np.zeros((len(mean), len(mean)))
+    for block in blocks:
+        centred = block * RAW_STEP - mean
+        covariance += centred.T @ centred / count
+    scale = np.sqrt(np.diag(covariance)) + RAW_STEP
     energies, anchors = np.linalg.eigh(covariance / np.outer(scale, scale))
     # Rotating back makes the result independent of the anchors' arbitrary signs.
     whitening = (anchors / np.sqrt(energies + WHITENING_FLOOR)) @ anchors.T / scale[:, None]
     projection = whitening.astype(np.float32)
-    for block in np.array_split(features, 64):
-        block[:] = block @ projection
-    return mean, projection
+    white = [pack((block * RAW_STEP - mean) @ projection, WHITE_STEP) for block in blocks]
+    return np.concatenate(white), mean, projection
 
 
 def _gradients(network: Network, features: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:

@@ -1,4 +1,4 @@
-"""Generated scans, made harder than real ones, for a tissue model that has no masks to learn from."""
+"""Generated scans, varied and roughened, for a tissue model with no masks to learn from."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from ssl_dask.anatomy.generated import LABELS, generate_heart
 from ssl_dask.anatomy.slices import resample_slices, slices_first
-from ssl_dask.cohort.scan import RV, Scan
+from ssl_dask.cohort.scan import LV, RV, Scan
 
 
 def practice_scan(seed: int) -> Scan:
@@ -23,27 +23,45 @@ def practice_scan(seed: int) -> Scan:
         knots = [np.arange(-random.uniform(0, scale), axis[-1] + scale, scale) for axis in axes]
         return resample_slices(random.normal(size=(planes, *map(len, knots))), knots, axes)
 
-    # Slow blood in the RV is often much darker than the LV's.
+    # The RV's blood may be darker or brighter than the LV's.
     right = ndimage.gaussian_filter((masks == RV).astype(np.float32), (0, 0.5, 1, 1))
-    images = images * (1 - random.uniform(0, 0.45) * right)
-    # Thick slices mix with their neighbours; coils shade; flow mottles each frame differently.
-    mixed = random.uniform(0, 0.15)
-    images = ndimage.correlate1d(images, [mixed, 1 - 2 * mixed, mixed], 1, mode="nearest")
-    shading = random.uniform(0, 0.4) * smooth_noise(70, 1)
-    mottling = random.uniform(0, 0.15) * smooth_noise(12, 2 * depth).reshape(images.shape)
-    images *= np.exp(shading + mottling)
-    # Real hearts are not round.
-    points = np.indices(shape) + random.uniform(0, 5) * smooth_noise(45, 2) / scan.spacing[0]
-    images, masks = (
-        np.array(
-            [
-                [ndimage.map_coordinates(s, points, order=order, mode="nearest") for s in p]
-                for p in stack
-            ]
-        )
-        for stack, order in ((images, 1), (masks, 0))
+    # And its trabeculae may not show.
+    images = images + random.uniform(0, 0.7) * right * (
+        np.percentile(images[masks == RV], 80) - images
     )
+    images = images * (1 + random.uniform(-0.25, 0.4) * right)
+    # Real hearts are not round, and no two slices or frames show anything in quite the same place.
+    bend = random.uniform(0, 4) * smooth_noise(45, 2) + _swelling(masks, scan.spacing, random)
+    tilt = np.outer(np.arange(depth) - depth / 2, random.normal(0, 0.12, 2)) * scan.spacing[2]
+    breaths = tilt + random.normal(0, random.uniform(0, 3), (depth, 2))
+    for place in np.ndindex(images.shape[:2]):
+        shift = (
+            bend + breaths[place[1], :, None, None] + random.uniform(0.5, 2.5) * smooth_noise(25, 2)
+        )
+        points = np.indices(shape) + shift / scan.spacing[0]
+        images[place] = ndimage.map_coordinates(images[place], points, order=1, mode="nearest")
+        masks[place] = ndimage.map_coordinates(masks[place], points, order=0)
+    # Scanners sharpen, coils shade, and flow and noise mottle each frame differently.
+    images += random.uniform(0, 1.5) * (images - ndimage.uniform_filter(images, (1, 1, 3, 3)))
+    shading = random.uniform(0, 0.4) * smooth_noise(70, 1)
+    for scale in (4, 10, 30):
+        shading = shading + random.uniform(0, 0.14) * smooth_noise(scale, 2 * depth)
+    images = np.abs(images) ** random.uniform(0.6, 1.2) * np.exp(shading).reshape(images.shape)
     stretch = np.diag([*np.exp(random.normal(0.02, 0.09, 2)), random.uniform(0.85, 1.1), 1])
-    kept = slice(random.integers(0, 2), max(depth - random.integers(0, 3), 6))
+    first, last = (random.uniform(0, [16, 25]) / scan.spacing[2]).astype(int)
+    kept = slice(first, max(depth - last, first + 6))
     images, masks = (np.moveaxis(stack[:, kept], 1, -1) for stack in (images, masks))
     return replace(scan, images=images, masks=masks, affine=scan.affine @ stretch)
+
+
+def _swelling(masks: np.ndarray, spacing: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A shift (2, x, y) in mm that widens the RV, mostly along the septum."""
+    right, left = (np.argwhere(masks[0] == label)[:, 1:].mean(axis=0) for label in (RV, LV))
+    away = (right - left) / np.linalg.norm(right - left)
+    offsets = (np.indices(masks.shape[2:]).T - left).T * spacing[0]
+    beyond = np.logaddexp(0, (np.tensordot(away, offsets, 1) - 25) / 8) * 8
+    along = np.array([-away[1], away[0]])
+    sideways = np.tensordot(along, offsets, 1) * np.tanh(beyond / 15)
+    return -np.multiply.outer(along, random.uniform(0, 0.35) * sideways) - np.multiply.outer(
+        away, random.uniform(-0.15, 0.2) * beyond
+    )

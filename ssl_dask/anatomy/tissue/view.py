@@ -8,6 +8,7 @@ from scipy import ndimage
 from ssl_dask.anatomy.slices import (
     most_probable,
     resample_slices,
+    resampling_matrix,
     slice_moments,
     slices_first,
     tissue_maps,
@@ -16,6 +17,9 @@ from ssl_dask.cohort.scan import Scan
 
 PIXEL = 1.6
 SIZE = 160
+BRIGHTEST = 1.5
+# All in mm.
+THIN_SLICE = 6.0
 SEARCH_PIXEL = 4.0
 MOTION_BLUR = 16.0
 CENTRE_PRIOR = 90.0
@@ -31,9 +35,13 @@ def level_axes(level: int) -> list[np.ndarray]:
     return [centred_axis(SIZE >> level, PIXEL * 2**level)] * 2
 
 
+def level_of(slices: np.ndarray) -> int:
+    return (SIZE // slices.shape[-1]).bit_length() - 1
+
+
 def at_level(slices: np.ndarray, level: int) -> np.ndarray:
     """Slices of the view, from whichever level they are on, at another."""
-    current = (SIZE // slices.shape[-1]).bit_length() - 1
+    current = level_of(slices)
     if current == level:
         return slices.astype(np.float32, copy=False)
     return resample_slices(slices, level_axes(current), level_axes(level))
@@ -42,29 +50,51 @@ def at_level(slices: np.ndarray, level: int) -> np.ndarray:
 @dataclass(frozen=True, eq=False)
 class View:
     images: np.ndarray
-    """(phase, z, SIZE, SIZE), float16, with blood near 1."""
+    """(phase, z, SIZE, SIZE), uint8."""
     scan_axes: list[np.ndarray]
-    """The scan's own x and y in the view's millimetres."""
-    slice_gap: float
+    """The scan's own x, y and z in the view's millimetres."""
+    heights: np.ndarray
+    """The view's z: the scan's own slices, unless those are thin."""
+
+    @property
+    def light(self) -> np.ndarray:
+        """The images with blood near 1."""
+        return self.images * np.float32(BRIGHTEST / 255)
+
+    @property
+    def slice_gap(self) -> float:
+        return float(self.heights[1] - self.heights[0])
 
     def labels_of(self, masks: np.ndarray) -> np.ndarray:
         """A scan's masks as the view's labels (phase, z, SIZE, SIZE)."""
         tissues = tissue_maps(slices_first(masks))
-        return most_probable(resample_slices(tissues, self.scan_axes, level_axes(0)))
+        return most_probable(_carry(tissues, self.scan_axes, [*level_axes(0), self.heights]))
 
     def masks_of(self, tissues: np.ndarray) -> np.ndarray:
         """Tissue maps (tissue, phase, z, SIZE, SIZE) as masks on the scan's grid."""
-        labels = most_probable(resample_slices(tissues, level_axes(0), self.scan_axes))
+        labels = most_probable(_carry(tissues, [*level_axes(0), self.heights], self.scan_axes))
         return np.moveaxis(labels, 1, -1)
 
 
 def view_scan(scan: Scan) -> View:
-    slices = slices_first(scan.images)
-    slices = slices - slices.min()
-    axes = list(map(centred_axis, slices.shape[2:], scan.spacing))
-    axes = list(map(np.subtract, axes, _motion_peak(slices, axes)))
-    images = resample_slices(slices, axes, level_axes(0))
-    return View(_normalised(images).astype(np.float16), axes, float(scan.spacing[2]))
+    slices = slices_first(scan.images - scan.images.min())
+    x, y, z = map(centred_axis, scan.images.shape[1:], scan.spacing)
+    centre_x, centre_y = _motion_peak(slices, [x, y])
+    axes = [x - centre_x, y - centre_y, z]
+    merged = max(1, round(THIN_SLICE / scan.spacing[2]))
+    heights = centred_axis(max(2, -(-len(z) // merged)), merged * scan.spacing[2])
+    images = _normalised(_carry(slices, axes, [*level_axes(0), heights]))
+    return View((images * 255 + 0.5).astype(np.uint8), axes, heights)
+
+
+def _carry(stacks: np.ndarray, source: list[np.ndarray], target: list[np.ndarray]) -> np.ndarray:
+    """(..., z, x, y) from one set of x, y and z to another."""
+    stacks = resample_slices(stacks, source[:2], target[:2])
+    if len(source[2]) == len(target[2]):
+        return stacks
+    return np.moveaxis(
+        np.tensordot(resampling_matrix(source[2], target[2]), stacks, (1, -3)), 0, -3
+    )
 
 
 def _motion_peak(slices: np.ndarray, axes: list[np.ndarray]) -> np.ndarray:
@@ -80,6 +110,7 @@ def _motion_peak(slices: np.ndarray, axes: list[np.ndarray]) -> np.ndarray:
 
 
 def _normalised(images: np.ndarray) -> np.ndarray:
+    """From 0 to 1, whatever the scanner's scale."""
     x, y = level_axes(1)
     near = at_level(images, 1)[..., np.hypot(x[:, None], y) < HEART_RADIUS]
     dark, bright = np.percentile(near, [1, 95])
@@ -87,4 +118,4 @@ def _normalised(images: np.ndarray) -> np.ndarray:
     # Slices differ in gain, but one with no blood in it must stay dark: meet halfway.
     gains = np.clip((np.percentile(near, 95, axis=-1) - dark) / contrast, 0.25, 4)
     scale = (contrast * np.sqrt(gains))[..., None, None].astype(np.float32)
-    return 1.5 * np.tanh((images - np.float32(dark)) / (1.3 * scale))
+    return np.tanh(np.maximum(images - np.float32(dark), 0) / (1.3 * scale))
