@@ -13,6 +13,7 @@ from .options import (
     Resources,
     TestedMasks,
     parse_label_map,
+    split_commas,
 )
 from .output import check_table, describe_diagnoses, finish, save_table
 
@@ -21,6 +22,7 @@ app = App(
     help="Classify heart disease from cine MRI. Research software, not a medical device.",
     version=__version__,
     help_format="plaintext",
+    suppress_keyboard_interrupt=False,
     default_parameter=Parameter(negative=()),
 )
 
@@ -167,10 +169,11 @@ def predict(
         A folder for an HTML page on each subject.
     """
     from ..evaluation.sample import absent_from, check_masks
+    from ..execution import resumable
     from ..model.cardiac import cohort_or_fields, load_model
 
     check_table(out, starts="subject,predicted,")
-    with resources.apply():
+    with resources.apply(), resumable(out):
         fitted, subjects = load_model(model), cohort_or_fields(cohort)
         check_masks(subjects, masks)
         if report is None:
@@ -179,7 +182,7 @@ def predict(
             from ..report import write_subject_reports
 
             table = write_subject_reports(fitted, subjects, report, masks)
-    save_table(table.drop(columns="scan"), out)
+        save_table(table.drop(columns="scan"), out)
     refused = table["predicted"].isna()
     print(describe_diagnoses(table[~refused]), end="")
     causes = dict(zip(table["subject"][refused], table["warning"][refused], strict=True))
@@ -229,14 +232,15 @@ def features(
         The CSV file to write, with a row a subject.
     """
     from ..evaluation.sample import absent_from, check_masks
+    from ..execution import resumable
     from ..model.cardiac import cohort_or_fields, load_model
 
     check_table(out, starts="subject,layer1_")
-    with resources.apply():
+    with resources.apply(), resumable(out):
         fitted, subjects = load_model(model), cohort_or_fields(cohort)
         check_masks(subjects, masks)
         table = fitted.features(subjects, masks)
-    save_table(table.reset_index(), out)
+        save_table(table.reset_index(), out)
     empty = dict.fromkeys(
         table.index[table.isna().all(axis=1)], "Not registered: its row is empty."
     )

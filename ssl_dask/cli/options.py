@@ -8,13 +8,20 @@ from cyclopts import Group, Parameter
 
 from ..errors import InputError
 
-Masks = Literal["use", "train", "ignore"]
+
+def _refuse_none(_: type, value: str | None) -> None:
+    """The parser reads the word as "not given", which would use the masks after all."""
+    if value is None:
+        raise ValueError("Choose use, train or ignore.")
+
+
+Masks = Annotated[Literal["use", "train", "ignore"] | None, Parameter(validator=_refuse_none)]
 
 Cohort = Annotated[str, Parameter(help="A folder of scans, or a manifest.")]
 CohortOrStore = Annotated[str, Parameter(help="A folder of scans, a manifest, or a field store.")]
 Model = Annotated[str, Parameter(help="A model that `ssl-dask fit` saved.")]
 TestedMasks = Annotated[
-    Masks | None,
+    Masks,
     Parameter(help="Only `use` reads these subjects' masks. By default, as the model was fitted."),
 ]
 
@@ -24,7 +31,7 @@ TestedMasks = Annotated[
 class Method:
     preset: Literal["default", "paper"] = "default"
     """Ours, or the paper's as published."""
-    masks: Masks | None = None
+    masks: Masks = None
     """`use` any masks (the default), read them only to `train`, or `ignore` them."""
     controls: str = "NOR"
     """The label of the healthy class, whose hearts make the atlas."""

@@ -24,11 +24,11 @@ class OutputFolder:
     names: tuple[str, ...]
 
     def check(self, location: Location) -> str:
-        """Refuse a path where a file of someone else's would be replaced."""
+        """Refuse a model, a store, or a path where someone else's file would be replaced."""
         folder = files.locate(location)
         present = files.contents(folder)
         files.check_folder_output(folder, ours=present)
-        clashes = sorted(present & {self.record, *self.names})
+        clashes = sorted(present & {self.record, *self.names, "zarr.json"})
         if clashes and not self.read_record(folder):
             raise InputError(
                 f"{folder} already holds {', '.join(clashes)} from something else, and is left "

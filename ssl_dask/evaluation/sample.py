@@ -68,7 +68,8 @@ def relabel(subjects: Subjects, label_map: Mapping[str, str]) -> Subjects:
     if not present:
         raise InputError("No subject has a label. Give each one's class in the `label` column.")
     renamed = {str(old).casefold(): str(new) for old, new in label_map.items()}
-    if unknown := sorted(set(renamed) - {label.casefold() for label in present}):
+    folded = {label.casefold() for label in present}
+    if unknown := [str(old) for old in label_map if str(old).casefold() not in folded]:
         raise InputError(
             f"The label map names {listing(unknown)}, but the labels are {listing(present, 20)}."
         )

@@ -66,7 +66,7 @@ class ResidualLayer(nn.Module):
 
 
 class ResNet(nn.Module):
-    """A stem and two stages, each of which halves the map. Further layers join the stages in turn."""
+    """A stem and two stages that each halve the map. Further layers join the stages in turn."""
 
     WIDTHS = (16, 32, 64)
     CELLS = (3, 3, 2)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import psutil
 
-from ...execution.memory import _release_free_memory
+from ...execution.memory import release_free_memory
 
 SAMPLE_SECONDS = 0.02
 
@@ -16,8 +16,9 @@ SAMPLE_SECONDS = 0.02
 def measured() -> Iterator[dict[str, float]]:
     """Gives a dict that holds, once the block ends, its times and this process's peak memory."""
     process, finished = psutil.Process(), threading.Event()
-    _release_free_memory()
-    cost = {"peak_mb": process.memory_info().rss / 1e6}
+    release_free_memory()
+    before = process.memory_info().rss / 1e6
+    cost = {"peak_mb": before}
 
     def watch() -> None:
         while not finished.wait(SAMPLE_SECONDS):
@@ -31,4 +32,5 @@ def measured() -> Iterator[dict[str, float]]:
     finally:
         finished.set()
         watcher.join()
+    cost["added_mb"] = cost["peak_mb"] - before
     cost.update(fit_seconds=time.perf_counter() - wall, fit_cpu_seconds=time.process_time() - cpu)

@@ -143,10 +143,12 @@ def _experiment(name: str, bench: Bench, notes: list[str]) -> tuple[pd.DataFrame
         markdown = (tables.table2_markdown if name == "table2" else tables.table3_markdown)(table)
     if bench.failures:
         notes = [*notes, f"Subjects that failed, and count as wrong: {counted(bench.failures)}."]
-    rows = {(run.name, run.fraction, run.layers): got.rows for run, got in outcomes.items()}
-    predictions = pd.concat(rows, names=["method", "fraction", "layers"]).droplevel(-1)
+    predictions = pd.concat(
+        got.rows.assign(method=run.name, fraction=run.fraction, layers=run.layers)
+        for run, got in outcomes.items()
+    )
     return table, contents | {
         f"{name}.csv": table,
         f"{name}.md": "\n".join([markdown, *(f"{tables.escape_markdown(n)}\n" for n in notes)]),
-        f"{name}_predictions.csv": predictions.reset_index().astype({"layers": "Int64"}),
+        f"{name}_predictions.csv": predictions,
     }

@@ -15,13 +15,21 @@ from .experiments import NO_SELECTION, PAPER_PARAMETERS, SSL, Run, published
 
 Outcomes = dict[Run, Outcome]
 
+# A median is not moved by the first fit's compilation.
+COSTS = {
+    "fit_seconds": "median",
+    "fit_cpu_seconds": "median",
+    "peak_mb": "max",
+    "added_mb": "median",
+}
+
 
 def accuracy_table(outcomes: Outcomes, bench: Bench) -> pd.DataFrame:
     """A row a run. Each is compared, subject by subject, with SSL on the same subjects."""
     rows = []
     for run, outcome in outcomes.items():
         scores, units = _scores(outcome, bench)
-        fits = outcome.fits.reindex(columns=["total", "saab", "training_accuracy", *_COSTS])
+        fits = outcome.fits.reindex(columns=["total", "saab", "training_accuracy", *COSTS])
         low, high = scores["intervals"]["accuracy"]
         ssl = outcomes[Run(SSL, run.fraction, run.distinct, run.depth)]
         paired = compare(is_right(outcome.rows), is_right(ssl.rows), units, bench.seed)
@@ -43,16 +51,12 @@ def accuracy_table(outcomes: Outcomes, bench: Bench) -> pd.DataFrame:
                 "saab_parameters": fits["saab"].max(),
                 "masks": "use" if outcome.rows["mask_used"].any() else "ignore",
                 "grid": next(iter(outcome.fits.get("grid", [])), None),
-                **fits[list(_COSTS)].agg(_COSTS).round(2),
+                **fits[list(COSTS)].agg(COSTS).round(2),
                 "training_accuracy": fits["training_accuracy"].mean(),
             }
         )
     counts = ("parameters", "paper_parameters", "saab_parameters")
     return pd.DataFrame(rows).astype(dict.fromkeys(counts, "Int64") | {"paper_accuracy": float})
-
-
-# The median is not moved by the first fit's compilation.
-_COSTS = {"fit_seconds": "median", "fit_cpu_seconds": "median", "peak_mb": "max"}
 
 
 def auc_table(outcomes: Outcomes, bench: Bench) -> pd.DataFrame:
@@ -95,6 +99,7 @@ def table2_markdown(table: pd.DataFrame) -> str:
             "Paper's parameters": _formatted(full["paper_parameters"] / 1e6, "{:g} M"),
             "Fit, CPU s": _formatted(full["fit_cpu_seconds"], "{:.1f}"),
             "Peak, MB": _formatted(full["peak_mb"], "{:,.0f}"),
+            "Added by the fit": _formatted(full["added_mb"], "{:,.0f}"),
             "Against SSL": _formatted(full["difference_from_ssl"], "{:+.2f}")
             + _formatted(full["p_value"], " (p = {:.2g})"),
         }
