@@ -7,15 +7,16 @@ import numpy as np
 from ssl_dask.anatomy.indices import measure_indices, tissue_volumes
 from ssl_dask.anatomy.tissue import TissueModel
 from ssl_dask.cohort import Scan, Subject, scan_fingerprint
+from ssl_dask.cohort.scan import LV
 from ssl_dask.errors import SubjectError
 
 # An adult's ventricles hold over 50 ml, and a small child's over 15.
 SMALLEST_ML = 8.0
 LEAST_CERTAINTY = 0.88
 LEAST_EJECTION = 0.03
-# How far from the estimated frames to look, and the share of the stroke volume that a move must
-# gain: volumes are nearly flat round ED and ES, so less than that is noise.
-FRAMES_TRIED, CLEAR_GAIN = 3, 0.1
+# How far from the estimated frames to look, and the share of the stroke volume that each frame moved
+# must gain: volumes are nearly flat round ED and ES, so less than that is noise.
+FRAMES_TRIED, CLEAR_GAIN = 3, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +70,11 @@ def _best_frames(scan: Scan, model: TissueModel) -> Scan:
     steps = np.arange(-FRAMES_TRIED - 1, FRAMES_TRIED + 2)
     pairs = (np.add.outer(steps, scan.frames) - 1) % len(scan.cine)
     outlines = (model.outline(replace(scan, images=scan.cine[pair]))[0] for pair in pairs)
-    cavity = np.array([tissue_volumes(masks, scan.spacing)[-1] for masks in outlines])
+    areas = np.array([np.sum(masks == LV, axis=(1, 2)) for masks in outlines])
+    # A basal slice that comes and goes would outweigh the change between frames.
+    cavity = (areas * areas.all(axis=0)).sum(axis=-1)
     smooth = (cavity[:-2] + 2 * cavity[1:-1] + cavity[2:]) / 4
-    cost_a_frame = CLEAR_GAIN / 2 * np.ptp(smooth)
+    cost_a_frame = CLEAR_GAIN * np.ptp(smooth)
     best = (smooth * [1, -1] - cost_a_frame * np.abs(steps[1:-1, None])).argmax(axis=0)
     ed, es = pairs[1 + best, [0, 1]].tolist()
     return replace(scan, images=scan.cine[[ed, es]], frames=(ed + 1, es + 1), cine=None)

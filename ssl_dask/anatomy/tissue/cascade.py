@@ -11,14 +11,16 @@ from ssl_dask.anatomy.tissue.context import Context
 from ssl_dask.anatomy.tissue.network import Network, pack, train_network
 from ssl_dask.anatomy.tissue.view import View, at_level, level_of, view_scan
 from ssl_dask.cohort import Scan, scan_fingerprint
+from ssl_dask.cohort.scan import RV
 from ssl_dask.errors import SubjectError
 from ssl_dask.execution import map_items
 from ssl_dask.execution.memory import fit_threads
 from ssl_dask.storage import storable
 
-STAGE_LEVELS = (2, 1, 1, 0, 0)
+STAGE_LEVELS = (2, 2, 1, 1, 0, 0)
 """Each stage's pixel, as a power of two times 1.6 mm."""
 VOXELS_A_SCAN = 3000
+SHADING = 0.2
 SPOILING = np.array([1.5, 0.75, 0.75]).reshape(3, 1, 1, 1, 1)
 """The spread of the shifts in each tissue's log odds."""
 ROWS_AT_ONCE = 4096
@@ -91,7 +93,27 @@ def _prepare(numbered: tuple[int, Any], load: Callable[[Any], Scan]) -> _Lesson:
     scan = load(item)
     view = view_scan(scan)
     assert scan.masks is not None
-    return _Lesson(number, scan_fingerprint(scan), view, view.labels_of(scan.masks))
+    labels = view.labels_of(scan.masks)
+    if number % 2:
+        view, labels = _lengthened(view, labels)
+    return _Lesson(number, scan_fingerprint(scan), view, labels)
+
+
+def _lengthened(view: View, labels: np.ndarray) -> tuple[View, np.ndarray]:
+    """The stack, longer at each end where a phase already shows no LV.
+
+    Many sites scan well into the atria. A training set that stops at the base must still teach that
+    they are not the ventricles.
+    """
+    images = view.images
+    for end in (0, -1):
+        empty = np.flatnonzero((labels[:, end] <= RV).all(axis=(1, 2)))
+        if len(empty):
+            first, last = empty[0], empty[-1]
+            extra = [images[first, end], np.roll(images[last, end], (1, 1), (0, 1))]
+            at = images.shape[1] if end else 0
+            images, labels = np.insert(images, at, extra, 1), np.insert(labels, at, 0, 1)
+    return replace(view, images=images), labels
 
 
 def _draw(
@@ -105,7 +127,8 @@ def _draw(
         lesson = replace(lesson, tissues=(tissues * 255 + 0.5).astype(np.uint8))
     level = levels[len(stages)]
     random = np.random.default_rng([lesson.seed, len(stages)])
-    context = Context(lesson.view, None if tissues is None else _spoiled(tissues, random), level)
+    spoiled = None if tissues is None else _spoiled(tissues, random)
+    context = Context(_shaded(lesson.view, random), spoiled, level)
     voxels = np.sort(random.permutation(context.undecided())[:VOXELS_A_SCAN])
     features = context.features(voxels, random)
     step = 2**level
@@ -113,6 +136,12 @@ def _draw(
     i, j = (step - random.integers(0, 2, 2)) // 2
     labels = lesson.labels[..., i::step, j::step]
     return lesson, (pack(features), labels.reshape(-1)[voxels])
+
+
+def _shaded(view: View, random: np.random.Generator) -> View:
+    """The view as other coils might have lit it."""
+    gain = np.exp(at_level(random.normal(0, SHADING, (5, 5)), 0))
+    return replace(view, images=np.minimum(view.images * gain, 255).astype(np.uint8))
 
 
 def _spoiled(tissues: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -18,8 +18,11 @@ def ventricles_only(tissues: np.ndarray) -> np.ndarray:
     labels = most_probable(tissues)
     labels *= _largest_piece(labels > 0)
     towards_apex = from_tissues(tissues.sum(axis=1), level_axes(0)).towards_apex
-    for stack in labels[:, ::towards_apex]:
-        stack[: _first_ventricular_slice(stack)] = 0
+    base = 0
+    # ED first: the base descends as the ventricle empties, and never rises.
+    for stack in sorted(labels[:, ::towards_apex], key=lambda stack: -np.sum(stack == LV)):
+        base = max(base, _first_ventricular_slice(stack))
+        stack[:base] = 0
     return labels > 0
 
 
@@ -36,5 +39,4 @@ def _first_ventricular_slice(stack: np.ndarray) -> int:
     if not len(open_slices):
         return 0
     thickness = (np.sqrt(wall + cavity) - np.sqrt(cavity))[open_slices]
-    first = np.argmax(thickness >= THINNEST_WALL * np.median(thickness))
-    return int(open_slices[first - 1]) + 1 if first else 0
+    return int(open_slices[np.argmax(thickness >= THINNEST_WALL * np.median(thickness))])

@@ -16,6 +16,8 @@ REACH, NEIGHBOUR_GAP, UNIT = 110.0, 9.0, 40.0
 SETTLED = 0.98
 # How far training voxels are altered. Without that, a stage learns its few scans by heart.
 ZOOM, SHEAR, LIGHT, FACT_NOISE = 0.2, 0.2, 0.2, 0.15
+# And how far their LV's centre is moved, in mm, by level. A weak LV puts the first guess in the RV.
+FIRST_DOUBT, DOUBT = 45.0, (1.0, 5.0, 20.0)
 
 IMAGE_WINDOWS = (
     Window(0, OWN, 7, 3),
@@ -39,6 +41,7 @@ class Context:
     def __init__(self, view: View, tissues: np.ndarray | None, level: int) -> None:
         self.axis = level_axes(level)[0].astype(np.float32)
         self.images = _pyramid(view.light, 0)
+        self.doubt = FIRST_DOUBT if tissues is None else DOUBT[level]
         depth = view.images.shape[1]
         if tissues is None:
             self.marks = landmarks.from_motion(self.images[2], level_axes(2))
@@ -71,7 +74,7 @@ class Context:
 
         planes, i, j = np.unravel_index(voxels, (len(self.neighbours), *self.prior.shape[-2:]))
         points = np.array([self.axis[i], self.axis[j]])
-        outwards = points - np.tile(self.marks.centres.T, 2)[:, planes]
+        outwards = points - np.tile(self.marks.centres.T, 2)[:, planes] + jitter(self.doubt, 2)
         distance = np.hypot(*outwards) + 1e-6
         (x, y), (rv_x, rv_y) = outwards / distance, self.marks.towards_rv
         cosine, sine = x * rv_x + y * rv_y, x * rv_y - y * rv_x
