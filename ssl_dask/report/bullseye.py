@@ -50,7 +50,7 @@ def plot_bullseye(
     axes.add_collection(wedges)
     for value, centre in zip(values, [*centres, 0j], strict=True):
         measured = np.isfinite(value)
-        dark = measured and np.dot(wedges.to_rgba(value), (0.3, 0.6, 0.1, 0)) < 0.5
+        dark = measured and np.dot(wedges.to_rgba(np.array(value)), (0.3, 0.6, 0.1, 0)) < 0.5
         text = f"{value:z.{decimals}f}".replace("-", "−") if measured else "n/a"
         _write(axes, centre, text, color="white" if dark else "black")
     for turns, side in enumerate(("Lateral", "Anterior", "Septal", "Inferior")):

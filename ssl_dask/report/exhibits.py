@@ -109,8 +109,8 @@ def _mean_deformation(members: dict[object, xr.DataArray]) -> Tiles:
     means = np.array([[slab[..., z - low, p] for slab in slabs] for p, z in enumerate(slices)])
     sizes, tissues = np.linalg.norm(means[:, :, :2], axis=2), None
     if outlines[0] is not None:
-        pairs = zip(outlines, slices, strict=True)
-        tissues = np.array([[outline[..., z]] * len(members) for outline, z in pairs])
+        drawn = np.array(outlines)
+        tissues = np.array([[drawn[p, ..., z]] * len(members) for p, z in enumerate(slices)])
         near = ndimage.maximum_filter(tissues.any(axis=2), 3, axes=(2, 3))
         sizes[~near] = np.nan
     phases = [str(phase) for phase in first["phase"].values]

@@ -72,7 +72,8 @@ def plot_filters(exhibits: Exhibits) -> Figure:
     figure = Figure(size, layout="constrained")
     axes = figure.add_subplot(frame_on=False)
     limit = np.abs(filters).max()
-    axes.pcolormesh(image, cmap="RdBu_r", vmin=-limit, vmax=limit)
+    extent = (0, image.shape[1], len(image), 0)
+    axes.imshow(image, "RdBu_r", vmin=-limit, vmax=limit, extent=extent, aspect="auto")
     centres = pitch * np.arange(directions) + 0.5 + depth * (width + 1) / 2
     for (direction, row), energy in np.ndenumerate(exhibits.energies[0][:directions, :count]):
         below = (height + 2) * row + height + 0.3
@@ -82,7 +83,6 @@ def plot_filters(exhibits: Exhibits) -> Figure:
     numbers = ["DC", *(f"AC {number}" for number in range(1, count))]
     axes.set_yticks((height + 2) * np.arange(count) + height / 2, numbers)
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
-    axes.invert_yaxis()
     return figure
 
 
@@ -93,7 +93,7 @@ def plot_energy(exhibits: Exhibits) -> Figure:
         shares = 100 * energies.mean(axis=0)
         name = f"Layer {number} keeps {shares.sum():.1f}%"
         axes.semilogy(shares.clip(1e-4), "o-", color=colour, markersize=4, label=name)
-    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.locator_params("x", integer=True)
     axes.yaxis.set_major_formatter("{x:g}%")
     axes.set(xlabel="Filter (0 is DC)", ylabel="Share of the energy")
     axes.legend(frameon=False, fontsize="small")

@@ -4,6 +4,8 @@ x runs to the right and y down, so the heart frame shows as cardiologists read i
 with the RV on the left and the anterior wall on top.
 """
 
+from typing import Any
+
 import numpy as np
 from contourpy import contour_generator
 from matplotlib.axes import Axes
@@ -29,7 +31,7 @@ def mosaic(tiles: np.ndarray, fill: float = np.nan) -> np.ndarray:
     return padded.transpose(0, 3, 1, 2).reshape(rows * height, columns * width)
 
 
-def contours(tiles: Tiles) -> list[list[np.ndarray]]:
+def contours(tiles: Tiles) -> list[Any]:
     """For each of TISSUE_COLOURS, its lines as (point, 2) in the mosaic's pixels."""
     if tiles.tissues is None:
         return []
@@ -99,8 +101,8 @@ def draw_arrows(axes: Axes, tiles: Tiles) -> None:
     chosen[..., step // 2 :: step, step // 2 :: step] = True
     y, x = np.nonzero(mosaic(chosen & np.isfinite(tiles.values), 0))
     u, v = (mosaic(tiles.arrows[:, :, axis] / tiles.pixel[axis], 0) for axis in range(2))
-    to_scale = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "inches"}
-    axes.quiver(x, y, u[y, x], v[y, x], color="#444444", width=0.007, **to_scale)
+    to_scale: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1}
+    axes.quiver(x, y, u[y, x], v[y, x], color="#444444", units="inches", width=0.007, **to_scale)
     moved = [
         line + np.transpose([ndimage.map_coordinates(w, line.T[::-1], order=1) for w in (u, v)])
         for lines in contours(tiles)

@@ -37,8 +37,10 @@ def plot_confusion(result: "Evaluation") -> Figure:
         [literal(name) for name in names] for names in (table.columns, table.index)
     )
     crowded = len(predicted) * max(map(len, predicted)) > 44
-    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    axes.set_xticks(np.arange(len(predicted)) + 0.5, predicted, **slant)
+    axes.set_xticks(np.arange(len(predicted)) + 0.5, predicted)
+    if crowded:
+        for name in axes.get_xticklabels():
+            name.set(rotation=40, ha="right", rotation_mode="anchor")
     axes.set_yticks(np.arange(len(labels)) + 0.5, labels)
     axes.set(xlabel="Predicted", ylabel="Label", ylim=(len(labels), 0), frame_on=False)
     axes.tick_params(length=0)
@@ -118,7 +120,7 @@ def plot_comparison(result: "Evaluation") -> Figure:
 def plot_similarity(result: "Evaluation") -> Figure:
     """How well the subjects match the atlas once registered."""
     figure, axes = new_chart(height=2.8)
-    axes.hist(result.subjects["similarity"].dropna(), np.linspace(0, 1, 41), color=ACCENT)
-    axes.yaxis.get_major_locator().set_params(integer=True)
+    axes.hist(result.subjects["similarity"].dropna(), 40, range=(0, 1), color=ACCENT)
+    axes.locator_params("y", integer=True)
     axes.set(xlabel="Similarity to the atlas", ylabel="Subjects", xlim=(0, 1))
     return figure

@@ -96,3 +96,10 @@ def test_indices_are_flagged_as_they_are_printed():
     measured = pd.Series({"lv_ef": 0.548, "rv_ef": 0.3, "lv_mass_g": 120.2, "lv_edv_ml": np.nan})
     shown = [(row.value, row.controls, row.flag) for row in readings(measured, reference)]
     assert shown == [("55%", "55 to 70", ""), ("30%", "50 to 70", "low"), ("120 g", "", "")]
+
+
+def test_a_plain_array_with_numbers_for_labels_gets_reports(bare_fields, tmp_path):
+    array = bare_fields().values
+    model = sd.CardiacClassifier().fit(array, [0, 1] * 6)
+    report.write_subject_reports(model, array[:1], tmp_path)
+    assert "<h2>Why 0</h2>" in (tmp_path / "0.html").read_text(encoding="utf-8")

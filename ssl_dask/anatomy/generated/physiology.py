@@ -10,7 +10,7 @@ LABELS = ("NOR", "MINF", "DCM", "HCM", "RV")
 
 # One (low, high) for each of LABELS. Volumes are in ml per m² of body surface. An infarcted
 # heart's `lv_ef` is that of its healthy wall: the lesion lowers the whole ventricle's further.
-RANGES = {
+RANGES: dict[str, list[tuple[float, float]]] = {
     "lv_edv": [(60, 92), (80, 125), (115, 185), (50, 85), (50, 85)],
     "lv_ef": [(0.55, 0.70), (0.38, 0.54), (0.10, 0.32), (0.60, 0.80), (0.48, 0.65)],
     "rv_edv": [(62, 98), (50, 85), (60, 125), (48, 80), (112, 165)],
