@@ -6,6 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from ssl_dask.anatomy.pose import HEART_GRID
+from ssl_dask.anatomy.posed import PosedHeart
 from ssl_dask.anatomy.slices import most_probable, resampling_matrix
 from ssl_dask.anatomy.tissue import TissueModel
 from ssl_dask.execution import map_items
@@ -67,9 +69,7 @@ def registration_settings(guided: bool) -> Settings:
     return GUIDED if guided else Settings()
 
 
-def mean_heart(
-    images: Sequence[np.ndarray], tissues: Sequence[np.ndarray], grid: Grid, guided: bool
-) -> tuple[np.ndarray, np.ndarray]:
+def mean_heart(hearts: Sequence[PosedHeart], guided: bool) -> tuple[np.ndarray, np.ndarray]:
     """Posed hearts' images and tissue maps, averaged in their mean shape, a phase at a time."""
 
     def in_parallel(function: Callable, items: Iterable) -> list:
@@ -79,9 +79,9 @@ def mean_heart(
 
     phases = [
         groupwise(
-            [image[phase] for image in images],
-            [tissue[phase] for tissue in tissues],
-            grid.spacing,
+            [heart.images[phase] for heart in hearts],
+            [heart.tissues[phase] for heart in hearts],
+            HEART_GRID.spacing,
             registration_settings(guided),
             in_parallel,
         )

@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from ssl_dask.anatomy.atlas import REGISTRATION_BYTES, Atlas, mean_heart
-from ssl_dask.anatomy.heart import pose_heart
-from ssl_dask.anatomy.outline import outline_subject
 from ssl_dask.anatomy.pose import HEART_GRID
+from ssl_dask.anatomy.posed import PosedHeart, pose_subject
 from ssl_dask.anatomy.tissue import TissueModel, fit_tissue_model, generic_tissue_model
 from ssl_dask.anatomy.tissue.practice import practice_scan
 from ssl_dask.cohort import Cohort, Scan, Subject
-from ssl_dask.errors import InputError, SubjectError
+from ssl_dask.errors import InputError
 from ssl_dask.execution import map_items
 from ssl_dask.presets import Preset
 
@@ -43,25 +42,28 @@ def learn_atlas(
         )
     chosen = _spread(healthy or cohort, MOST_CONTROLS)
     results = map_items(
-        _posed, chosen, model, use_masks, description="Posing", task_bytes=REGISTRATION_BYTES
+        pose_subject, chosen, model, use_masks, description="Posing", task_bytes=REGISTRATION_BYTES
     )
-    posed = [result for result in results if not isinstance(result, SubjectError)]
+    posed = {
+        s.id: heart
+        for s, heart in zip(chosen, results, strict=True)
+        if isinstance(heart, PosedHeart)
+    }
     if not posed:
         causes = "".join(f"\n  {error}" for error in results)
         raise InputError(f"No subject could be used to build the atlas.{causes}")
-    subjects, scans, images, tissues = zip(*posed, strict=True)
     guided = bool(masked) or preset.guided_without_masks
     return Atlas(
         HEART_GRID,
         HEART_GRID.with_shape(preset.field_shape),
-        *mean_heart(images, tissues, HEART_GRID, guided),
+        *mean_heart(list(posed.values()), guided),
         guided=guided,
         tissue_model=model,
         preset=preset.name,
         controls=controls,
         masks_ignored=not use_masks,
-        subjects=subjects,
-        scans=scans,
+        subjects=tuple(posed),
+        scans=tuple(heart.measured["scan"] for heart in posed.values()),
     )
 
 
@@ -89,11 +91,3 @@ def _spread(subjects: Sequence[Subject], most: int) -> list[Subject]:
     ordered = sorted(subjects, key=lambda subject: (subject.label or "", subject.id))
     count = min(most, len(ordered))
     return [ordered[index * len(ordered) // count] for index in range(count)]
-
-
-def _posed(
-    subject: Subject, model: TissueModel, use_mask: bool
-) -> tuple[str, str, np.ndarray, np.ndarray]:
-    outline = outline_subject(subject, model, use_mask)
-    _, images, tissues = pose_heart(outline, HEART_GRID)
-    return subject.id, outline.measured["scan"], images, tissues

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ssl_dask.anatomy.atlas import Atlas, registration_settings
-from ssl_dask.anatomy.outline import Outline, outline_subject
-from ssl_dask.anatomy.pose import Pose, find_pose
-from ssl_dask.anatomy.slices import most_probable
-from ssl_dask.cohort import Scan, Subject
-from ssl_dask.grid import Grid
+from ssl_dask.anatomy.pose import HEART_GRID, Pose
+from ssl_dask.anatomy.posed import pose_subject
+from ssl_dask.cohort import Subject
+from ssl_dask.errors import InputError
 from ssl_dask.registration import register_volumes, warp
 
 LEAST_SIMILARITY = 0.4
@@ -17,7 +16,6 @@ LEAST_SIMILARITY = 0.4
 
 @dataclass(frozen=True, eq=False)
 class RegisteredHeart:
-    scan: Scan
     pose: Pose
     images: np.ndarray
     """(phase, x, y, z): the scan in the heart frame."""
@@ -27,25 +25,12 @@ class RegisteredHeart:
     """(3, x, y, z, phase), from the atlas to `images`."""
     measured: dict
 
-    @property
-    def labels(self) -> np.ndarray:
-        return most_probable(self.tissues.swapaxes(0, 1))
-
-
-def pose_heart(outline: Outline, grid: Grid) -> tuple[Pose, np.ndarray, np.ndarray]:
-    """The pose, and the images and tissue maps in the heart frame. Blood is near 1."""
-    scan = outline.scan
-    assert scan.masks is not None
-    pose = find_pose(scan)
-    images = pose.images(scan.images - scan.images.min(), grid)
-    tissues = pose.tissues(scan.masks, grid)
-    blood = np.average(images[0], weights=tissues[0, -1] + 1e-9)
-    return pose, np.minimum(images / np.float32(blood or 1), 1.5), tissues
-
 
 def register_heart(subject: Subject, atlas: Atlas, use_mask: bool) -> RegisteredHeart:
-    outline = outline_subject(subject, atlas.tissue_model, use_mask)
-    pose, images, tissues = pose_heart(outline, atlas.grid)
+    if atlas.grid != HEART_GRID:
+        raise InputError("This atlas is another tool's template, so it takes warps and not scans.")
+    heart = pose_subject(subject, atlas.tissue_model, use_mask)
+    images, tissues = heart.images, heart.tissues
     guides = atlas.tissues if atlas.guided else None
     fields = [
         register_volumes(
@@ -59,11 +44,11 @@ def register_heart(subject: Subject, atlas: Atlas, use_mask: bool) -> Registered
         for phase in range(2)
     ]
     similarity = min(_similarity(atlas, phase, images[phase], fields[phase]) for phase in range(2))
-    warnings = list(outline.warnings)
+    warnings = list(heart.warnings)
     if similarity < LEAST_SIMILARITY:
         warnings.append(f"The scan matches the atlas poorly (similarity {similarity:.2f}).")
-    measured = outline.measured | {"similarity": similarity, "warning": " ".join(warnings)}
-    return RegisteredHeart(outline.scan, pose, images, tissues, np.stack(fields, -1), measured)
+    measured = heart.measured | {"similarity": similarity, "warning": " ".join(warnings)}
+    return RegisteredHeart(heart.pose, images, tissues, np.stack(fields, -1), measured)
 
 
 def _similarity(atlas: Atlas, phase: int, image: np.ndarray, field: np.ndarray) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ssl_dask.anatomy.landmarks import from_tissues
-from ssl_dask.anatomy.slices import slices_first, tissue_maps
+from ssl_dask.anatomy.slices import pixel_axes, slices_first, tissue_maps
 from ssl_dask.cohort.scan import MYOCARDIUM
 
 INDICES = (
@@ -66,9 +66,8 @@ def wall_thickness(labels: np.ndarray, spacing: Sequence[float] | np.ndarray) ->
     does not cross the wall squarely.
     """
     pixel = np.asarray(spacing)[:2]
-    axes = [np.arange(count) * step for count, step in zip(labels.shape[1:3], pixel, strict=True)]
     tissues = tissue_maps(slices_first(labels))
-    x, y = from_tissues(tissues.sum(axis=1, dtype=np.uint8), axes).towards_rv
+    x, y = from_tissues(tissues.sum(axis=1, dtype=np.uint8), pixel_axes(tissues, pixel)).towards_rv
     angles = np.arctan2(y, x) + np.arange(RAYS) * 2 * np.pi / RAYS
     rays = np.multiply.outer([np.cos(angles), np.sin(angles)], np.arange(0, RAY_LENGTH, RAY_STEP))
     thickness = np.full((*tissues.shape[1:3], RAYS), np.nan)

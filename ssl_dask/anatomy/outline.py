@@ -14,8 +14,8 @@ from ssl_dask.errors import SubjectError
 SMALLEST_ML = 8.0
 LEAST_CERTAINTY = 0.88
 LEAST_EJECTION = 0.03
-# How far from the estimated frames to look, and the share of the stroke volume that each frame moved
-# must gain: volumes are nearly flat round ED and ES, so less than that is noise.
+# How far from the estimated frames to look, and the share of the stroke volume that each frame
+# moved must gain: volumes are nearly flat round ED and ES, so less than that is noise.
 FRAMES_TRIED, CLEAR_GAIN = 3, 0.05
 
 

@@ -6,13 +6,14 @@ import numpy as np
 import SimpleITK as sitk
 
 from ssl_dask.anatomy.landmarks import Landmarks, from_tissues
-from ssl_dask.anatomy.slices import resampling_matrix, slices_first, tissue_maps
+from ssl_dask.anatomy.slices import pixel_axes, resampling_matrix, slices_first, tissue_maps
 from ssl_dask.cohort.scan import Scan
 from ssl_dask.grid import Grid
 
 HEART_GRID = Grid((96, 96, 16), (1.7, 1.7, 7.5), (-102.0, -80.75, -45.0))
 """The heart frame: the LV's centre at the origin, the RV towards -x, the inferior wall towards +y,
-and the apex towards +z. The extent holds a dilated RV and a 110 mm stack."""
+and the apex towards +z. The extent holds a dilated RV and a 110 mm stack, and is symmetric in y."""
+BRIGHTEST = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,69 +40,71 @@ class Pose:
         )
         return np.array([x, y, z])
 
-    def images(self, images: np.ndarray, grid: Grid) -> np.ndarray:
-        """Images (..., x, y, z) on a grid of the heart frame. The end slices extend outwards."""
-        heights = self._heights(grid)
-        source = np.arange(images.shape[-1], dtype=float)
-        # Clipping would spoil the even spacing that sets the width of the average.
-        weights = resampling_matrix(source, heights)
-        weights[heights <= 0], weights[heights >= source[-1]] = np.eye(len(source))[[0, -1]]
-        return self._across(self._in_plane(images, grid), weights)
 
-    def tissues(self, masks: np.ndarray, grid: Grid) -> np.ndarray:
-        """Masks (phase, x, y, z) as soft maps (phase, tissue, x, y, z), which keep their volume."""
-        source = np.arange(-1.0, masks.shape[-1] + 1)
-        weights = resampling_matrix(source, self._heights(grid))[:, 1:-1]
-        return self._across(self._in_plane(tissue_maps(masks).swapaxes(0, 1), grid), weights)
-
-    def _heights(self, grid: Grid) -> np.ndarray:
-        """The grid's planes as slice numbers, rising."""
-        heights = self.marks.middle + self.marks.towards_apex * grid.axes[2] / self.spacing[2]
-        return heights[:: self.marks.towards_apex]
-
-    def _across(self, slices: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return slices @ np.ascontiguousarray(weights[:: self.marks.towards_apex].T)
-
-    def _in_plane(self, volumes: np.ndarray, grid: Grid) -> np.ndarray:
-        """Each slice on the grid's x and y, about its own centre, which undoes slice shifts."""
-        channels = volumes.reshape(-1, *volumes.shape[-3:])
-        turned = []
-        for pixels, centre in zip(channels.T, self.marks.centres, strict=True):
-            image = sitk.GetImageFromArray(pixels.astype(np.float32, order="C"), isVector=True)
-            image.SetSpacing(self.spacing[:2].tolist())
-            transform = sitk.AffineTransform(self.in_plane.ravel().tolist(), centre.tolist())
-            image = sitk.Resample(
-                image, grid.shape[:2], transform, sitk.sitkLinear, grid.origin[:2], grid.spacing[:2]
-            )
-            turned.append(sitk.GetArrayFromImage(image))
-        return np.ascontiguousarray(np.array(turned).T).reshape(
-            *volumes.shape[:-3], *grid.shape[:2], -1
-        )
-
-
-def find_pose(scan: Scan) -> Pose:
-    """The pose of a scan with masks, drawn or predicted."""
+def pose_scan(scan: Scan) -> tuple[Pose, np.ndarray, np.ndarray]:
+    """The pose of a scan with masks, drawn or predicted, and the scan resampled on HEART_GRID."""
     assert scan.masks is not None
-    axes = [
-        np.arange(count) * step
-        for count, step in zip(scan.masks.shape[1:3], scan.spacing, strict=False)
-    ]
     tissues = tissue_maps(slices_first(scan.masks)).sum(axis=1, dtype=np.uint8)
-    pose = Pose(from_tissues(tissues, axes), scan.spacing)
-    return replace(pose, mirrored=_inferior_side(scan, pose) < 0)
+    pose = Pose(from_tissues(tissues, pixel_axes(tissues, scan.spacing)), scan.spacing)
+    images, tissues = resample_scan(scan, pose, HEART_GRID)
+    if _inferior_side(images, tissues) < 0:
+        return replace(pose, mirrored=True), images[..., ::-1, :], tissues[..., ::-1, :]
+    return pose, images, tissues
 
 
-def _inferior_side(scan: Scan, pose: Pose) -> float:
-    """Positive if +y is inferior. Two signs of it count about equally."""
+def resample_scan(scan: Scan, pose: Pose, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """The images (phase, x, y, z), with blood near 1, and the masks as soft maps
+    (phase, tissue, x, y, z) that keep their volumes, on a grid of the heart frame."""
     assert scan.masks is not None
-    grid = HEART_GRID.with_shape((32, 32, 8))
-    x, y, z = grid.points
+    images = _in_plane(slices_first(scan.images - scan.images.min()), pose, grid)
+    tissues = _in_plane(tissue_maps(slices_first(scan.masks)).swapaxes(0, 1), pose, grid)
+    # Beyond the stack there is no tissue, and the images go on as its end slices.
+    way, count = pose.marks.towards_apex, len(pose.marks.centres)
+    heights = pose.marks.middle + way * grid.axes[2][::way] / scan.spacing[2]
+    weights = resampling_matrix(np.arange(-1.0, count + 1), heights)[::way, 1:-1].copy()
+    tissues = tissues @ weights.T
+    nearest = np.rint(heights[::way]).clip(0, count - 1).astype(int)
+    weights[np.arange(len(weights)), nearest] += 1 - weights.sum(axis=1)
+    images = images @ weights.T
+    blood = np.average(images[0], weights=tissues[0, -1] + 1e-9)
+    return np.minimum(images / np.float32(blood or 1), BRIGHTEST), tissues
+
+
+def _in_plane(stacks: np.ndarray, pose: Pose, grid: Grid) -> np.ndarray:
+    """(..., z, x, y) as (..., x, y, z) on the grid's x and y, each slice about its own centre."""
+    shape, origin, spacing = grid.shape[:2], grid.origin[:2], grid.spacing[:2]
+    turned = np.zeros((*stacks.shape[:-3], *shape, stacks.shape[-3]), np.float32)
+    for *channel, z in np.argwhere(stacks.any(axis=(-2, -1))).tolist():
+        # ITK's first axis is NumPy's last.
+        image = sitk.GetImageFromArray(stacks[*channel, z].astype(np.result_type(stacks, np.uint8)))
+        image.SetSpacing(pose.spacing[1::-1].tolist())
+        transform = sitk.AffineTransform(
+            pose.in_plane[::-1].ravel().tolist(), pose.marks.centres[z, ::-1].tolist()
+        )
+        image = sitk.Resample(
+            image,
+            shape,
+            transform,
+            sitk.sitkLinear,
+            origin,
+            spacing,
+            (1, 0, 0, 1),
+            0,
+            sitk.sitkFloat32,
+        )
+        turned[*channel, ..., z] = sitk.GetArrayViewFromImage(image).T
+    return turned
+
+
+def _inferior_side(images: np.ndarray, tissues: np.ndarray) -> float:
+    """Positive if +y is inferior. Two signs of it count about equally."""
+    x, y, z = HEART_GRID.axes
     # Liver and stomach lie on the inferior side, and dark lung on the other.
-    beside = (x > -25) & (np.abs(y) > 45)
-    light = pose.images(scan.images, grid).mean(axis=0)[beside]
+    light = images.mean(axis=0)[x > -25][:, np.abs(y) > 45]
     light -= light.min()
-    lit = np.minimum(light / (np.median(light) + 1e-30), 1)
+    lit = np.minimum(light / (np.median(light) + 1e-30), 1).mean(axis=(0, 2))
     # The RV winds round the LV, from the anterior outflow tract to the inferior apex.
-    rv = pose.tissues(scan.masks, grid)[:, 0].sum(axis=0) + 1e-9
-    twist = np.cov(np.arctan2(y, -x).ravel(), z.ravel(), aweights=rv.ravel(), bias=True)[0, 1]
-    return float(np.mean(lit * np.sign(y[beside])) + twist / 30)
+    rv = tissues[:, 0].sum(axis=0) + 1e-9
+    rv /= rv.sum()
+    twist = np.sum(rv * np.arctan2(y, -x[:, None])[..., None] * (z - np.sum(rv * z)))
+    return float(np.mean(lit * np.sign(y[np.abs(y) > 45])) + twist / 30)

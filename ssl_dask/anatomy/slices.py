@@ -1,5 +1,7 @@
 """In-plane resampling and measurement of stacks whose last two axes are x and y."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ssl_dask.cohort.scan import LV, MYOCARDIUM, RV
@@ -27,6 +29,11 @@ def resample_slices(
 def slices_first(volumes: np.ndarray) -> np.ndarray:
     """(..., x, y, z) as contiguous (..., z, x, y)."""
     return np.ascontiguousarray(np.moveaxis(volumes, -1, -3))
+
+
+def pixel_axes(slices: np.ndarray, spacing: Sequence[float] | np.ndarray) -> list[np.ndarray]:
+    """The x and y of (..., x, y), in mm from the first pixel."""
+    return [np.arange(slices.shape[axis - 2]) * spacing[axis] for axis in range(2)]
 
 
 def slice_moments(weights: np.ndarray, axes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

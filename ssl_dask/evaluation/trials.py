@@ -11,6 +11,7 @@ import xarray as xr
 from sklearn.base import clone
 
 from ..anatomy.atlas import Atlas
+from ..anatomy.posed import remembering_poses
 from ..cohort import Cohort
 from ..errors import SubjectError
 from ..execution import checkpoint
@@ -80,7 +81,7 @@ def cross_validate(
                 return trial
             return illustrate(trial, model, fields.test, cohort, fully=fold is folds[0])
 
-    with ExitStack() as stack:
+    with remembering_poses(), ExitStack() as stack:
         if cohort and atlas and template.masks != "train":
             # A borrowed atlas gives the same fields in every fold.
             _, fields, errors = stack.enter_context(training_fields(template, cohort))

@@ -9,9 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from ..anatomy.atlas import REGISTRATION_BYTES, Atlas
-from ..anatomy.heart import pose_heart
 from ..anatomy.outline import outline_subject
-from ..anatomy.pose import find_pose
+from ..anatomy.pose import pose_scan, resample_scan
 from ..cohort import Cohort, Subject, Warps
 from ..cohort.scan import PHASES
 from ..errors import InputError
@@ -105,8 +104,8 @@ def _picture(item: tuple[Subject, bool, bool], atlas: Atlas) -> tuple[Tiles, pd.
     subject, use_mask, diagnosed = item
     if not diagnosed or isinstance(subject.source, Warps):
         return None
-    outline = outline_subject(subject, atlas.tissue_model, use_mask)
-    scan, pose = outline.scan, find_pose(outline.scan)
+    scan = outline_subject(subject, atlas.tissue_model, use_mask).scan
+    pose, _, _ = pose_scan(scan)
     assert scan.masks is not None
     step, gap = pose.marks.towards_apex, float(scan.spacing[2])
     order = np.arange(scan.masks.shape[-1])[::step]
@@ -116,7 +115,7 @@ def _picture(item: tuple[Subject, bool, bool], atlas: Atlas) -> tuple[Tiles, pd.
         (*plane.spacing[:2], gap),
         (*plane.origin[:2], float(step * (order[0] - pose.marks.middle) * gap)),
     )
-    _, images, tissues = pose_heart(outline, grid)
+    images, tissues = resample_scan(scan, pose, grid)
     masks = scan.masks[:, :, :: -1 if pose.mirrored else 1, ::step]
     held = np.flatnonzero(masks.any(axis=(0, 1, 2)))
     shown = held[np.unique(np.linspace(0, len(held) - 1, MOST_SLICES).round().astype(int))]

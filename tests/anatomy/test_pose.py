@@ -5,7 +5,7 @@ from scipy import ndimage
 import ssl_dask as sd
 from ssl_dask.anatomy.generated import generate_heart
 from ssl_dask.anatomy.indices import measure_indices, tissue_volumes
-from ssl_dask.anatomy.pose import HEART_GRID, find_pose
+from ssl_dask.anatomy.pose import HEART_GRID, pose_scan
 from tests.anatomy.scans import EXACT_CHANGES
 
 
@@ -15,7 +15,7 @@ def scan():
 
 
 def posed(scan):
-    return find_pose(scan).tissues(scan.masks, HEART_GRID)
+    return pose_scan(scan)[2]
 
 
 @pytest.mark.parametrize("change", EXACT_CHANGES)
@@ -34,7 +34,7 @@ def test_the_pose_keeps_volumes_and_puts_the_rv_at_minus_x(scan):
 
 def test_points_map_back_to_the_voxels_that_they_were_read_from(scan):
     changed = EXACT_CHANGES["reversed"](EXACT_CHANGES["flipped"](scan))
-    pose = find_pose(changed)
+    pose = pose_scan(changed)[0]
     read = ndimage.map_coordinates(changed.masks[0], pose.to_scan(HEART_GRID.points), order=0)
     assert np.mean(read[posed(changed)[0, 2] > 0.9] == 3) > 0.99
 
@@ -60,5 +60,5 @@ def test_indices_of_a_cylinder():
 
 
 def test_every_acdc_heart_is_found_base_first_and_unmirrored(acdc):
-    poses = [find_pose(subject.load()) for subject in sd.read_cohort(acdc)]
+    poses = [pose_scan(subject.load())[0] for subject in sd.read_cohort(acdc)]
     assert len({(pose.marks.towards_apex, pose.mirrored) for pose in poses}) == 1
