@@ -49,7 +49,9 @@ class Extractor:
             tables = extractor._tabulate(saab.fit_transform(inputs))
             # Letting go of each map in turn frees its memory or scratch space.
             ready = [keep_in_slabs(tables.pop(0)) for _ in range(preset.layers)]
-            return list(zip(saab.anchors_, saab.energies_, ready, strict=True))
+            # In the order in which they load, so that a saved model rounds alike.
+            anchors = map(np.ascontiguousarray, saab.anchors_)
+            return list(zip(anchors, saab.energies_, ready, strict=True))
 
         layers = memo.layers(fields, extractor.settings, fit_layers, lambda layer: layer[2].nbytes)
         saab.anchors_, saab.energies_, tables = map(list, zip(*layers, strict=True))

@@ -1,9 +1,11 @@
 """A class-weighted SVM for each pair of classes, with calibrated probabilities."""
 
+from copy import copy
 from itertools import combinations
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp
@@ -23,6 +25,21 @@ CALIBRATION_FOLDS = 5
 def log_probabilities(margins: np.ndarray) -> np.ndarray:
     """Couple the pairs' log-odds (subject, class, rival), as Price et al. (1995) do."""
     return log_softmax(-logsumexp(-margins, axis=2), axis=1)
+
+
+def majority_bias(margins: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """How far each pair's boundary lies from midway between its classes' held-out subjects.
+
+    Weights cannot move the boundary between classes that are separable, and it hugs the smaller
+    one. The estimate is noisy, so it counts in proportion to the imbalance.
+    """
+    classes = margins.shape[1]
+    counts = np.bincount(codes, minlength=classes)[:, None]
+    typical = np.zeros((classes, classes))
+    for code in np.unique(codes):
+        typical[code] = np.median(margins[codes == code, code], axis=0)
+    imbalance = np.abs(counts - counts.T) / np.maximum(counts + counts.T, 1)
+    return (typical - typical.T) / 2 * imbalance * (counts * counts.T > 0)
 
 
 def fit_sharpness(margins: np.ndarray, codes: np.ndarray) -> float:
@@ -66,8 +83,12 @@ class PairwiseSVM(ClassifierMixin, BaseEstimator):
             raise InputError(f"kernel must be one of {KERNELS}, not {self.kernel!r}.")
         X = np.asarray(X, dtype=float)
         self.classes_, codes = encode_classes(y)
+        balance = balanced_weights(codes)
+        self.mean_ = np.average(X, axis=0, weights=balance)
+        spread = np.sqrt(np.average((X - self.mean_) ** 2, axis=0, weights=balance))
+        self.scale_ = np.where(self.standardize & (spread > 1e-9), spread, 1.0)
         self._fit_pairs(X, codes, self.C)
-        self.sharpness_ = self._calibrate(X, codes, X if held_out is None else np.asarray(held_out))
+        self._calibrate(X, codes, X if held_out is None else np.asarray(held_out))
         return self
 
     def margins(self, X: ArrayLike) -> np.ndarray:
@@ -114,12 +135,8 @@ class PairwiseSVM(ClassifierMixin, BaseEstimator):
         return table
 
     def _fit_pairs(self, X: np.ndarray, codes: np.ndarray, C: float) -> None:
-        balance = balanced_weights(codes)
-        self.mean_ = np.average(X, axis=0, weights=balance)
-        spread = np.sqrt(np.average((X - self.mean_) ** 2, axis=0, weights=balance))
-        self.scale_ = np.where(self.standardize & (spread > 1e-9), spread, 1.0)
         X = self._scaled(X)
-        costs = C * balance
+        costs = C * balanced_weights(codes)
         fit_pair = _fit_linear if self.kernel == "linear" else _fit_rbf
         weights, intercepts = zip(
             *(
@@ -134,19 +151,22 @@ class PairwiseSVM(ClassifierMixin, BaseEstimator):
             supports = self.weights_.any(axis=0)
             self.support_, self.weights_ = X[supports], self.weights_[:, supports]
 
-    def _calibrate(self, X: np.ndarray, codes: np.ndarray, held_out: np.ndarray) -> float:
-        folds = np.argsort(np.argsort(codes, kind="stable")) % CALIBRATION_FOLDS
+    def _calibrate(self, X: np.ndarray, codes: np.ndarray, held_out: np.ndarray) -> None:
+        # Dealing each class out from the first fold keeps equal classes equal in every fold.
+        folds = pd.Series(codes).groupby(codes).cumcount().to_numpy() % CALIBRATION_FOLDS
         folds[np.bincount(codes)[codes] == 1] = -1  # A class's only subject always trains.
         tested = folds >= 0
         margins = np.zeros((len(X), len(self.classes_), len(self.classes_)))
         for fold in np.unique(folds[tested]):
             train = folds != fold
-            inner = PairwiseSVM(**self.get_params())
-            inner.classes_ = self.classes_
+            # The copy keeps the scaling: in a fold, a seed's output may hardly vary at all.
+            inner = copy(self)
             # The same total cost keeps the margins on the scale of the final model's.
             inner._fit_pairs(X[train], codes[train], self.C / train.mean())
             margins[~train] = inner.margins(held_out[~train])
-        return fit_sharpness(margins[tested], codes[tested])
+        bias = majority_bias(margins[tested], codes[tested])
+        self.intercepts_ -= bias[np.triu_indices(len(bias), 1)]
+        self.sharpness_ = fit_sharpness(margins[tested] - bias, codes[tested])
 
 
 def _fit_linear(
