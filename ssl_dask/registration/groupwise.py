@@ -17,11 +17,13 @@ def groupwise(
     spacing: Sequence[float],
     settings: Settings = Settings(),  # noqa: B008
     map_function: Callable[..., Iterable] = map,
+    guided: bool = True,
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The mean image and mean maps, in the group's mean shape.
 
     Each round registers every volume to the template, averages them, and undoes the mean
     displacement. `map_function(function, items)` may run the registrations in parallel.
+    Unless `guided`, the maps are averaged but do not drive the registrations.
     """
     stacks = [
         np.concatenate([image[None], *([] if maps is None else [maps[i]])], dtype=np.float32)
@@ -29,22 +31,28 @@ def groupwise(
     ]
     template = np.sum(stacks, axis=0) / len(stacks)
     for _ in range(ROUNDS):
-        align = partial(_align, template=template, spacing=spacing, settings=settings)
+        align = partial(
+            _align, template=template, spacing=spacing, settings=settings, guided=guided
+        )
         mean = sum(map_function(align, stacks), np.float32(0)) / len(stacks)
         template = warp(mean[3:], invert(mean[:3], spacing), spacing)
     return template[0], None if maps is None else template[1:]
 
 
 def _align(
-    stack: np.ndarray, template: np.ndarray, spacing: Sequence[float], settings: Settings
+    stack: np.ndarray,
+    template: np.ndarray,
+    spacing: Sequence[float],
+    settings: Settings,
+    guided: bool,
 ) -> np.ndarray:
     """The displacement, then the warped image and maps, along the first axis."""
     u = register_volumes(
         template[0],
         stack[0],
         spacing,
-        fixed_maps=template[1:],
-        moving_maps=stack[1:],
+        fixed_maps=template[1:] if guided else None,
+        moving_maps=stack[1:] if guided else None,
         settings=settings,
     )
     return np.concatenate([u, warp(stack, u, spacing)])

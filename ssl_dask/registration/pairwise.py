@@ -41,7 +41,7 @@ def register_volumes(
     *,
     fixed_maps: np.ndarray | None = None,
     moving_maps: np.ndarray | None = None,
-    settings: Settings = Settings(),  # noqa: B008
+    settings: Settings = Settings(),
     initial: np.ndarray | None = None,
 ) -> np.ndarray:
     """The displacement that carries `moving` (x, y, z) onto `fixed`. It never folds."""
