@@ -1,21 +1,23 @@
 """The options that several commands share."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from typing import Annotated, Literal
 
-from cyclopts import Group, Parameter
+from cyclopts import Group, Parameter, Token, convert
 
 from ..errors import InputError
 
-
-def _refuse_none(_: type, value: str | None) -> None:
-    """The parser reads the word as "not given", which would use the masks after all."""
-    if value is None:
-        raise ValueError("Choose use, train or ignore.")
+MaskSetting = Literal["use", "train", "ignore"]
 
 
-Masks = Annotated[Literal["use", "train", "ignore"] | None, Parameter(validator=_refuse_none)]
+def _as_typed(_: type, tokens: Sequence[Token]) -> str:
+    """The parser would read "none" as not given, and so use the masks after all."""
+    return convert(MaskSetting, tokens)
+
+
+Masks = Annotated[MaskSetting | None, Parameter(converter=_as_typed)]
 
 Cohort = Annotated[str, Parameter(help="A folder of scans, or a manifest.")]
 CohortOrStore = Annotated[str, Parameter(help="A folder of scans, a manifest, or a field store.")]

@@ -82,9 +82,9 @@ def test_label_maps_as_people_type_them():
 def test_every_command_on_field_stores(run, tmp_path):
     sd.write_fields(toy_fields((6, 6)), "train.zarr")
     sd.write_fields(toy_fields((2, 2), seed=1, label=["A", "A", "Bee", "Bee"]), "new.zarr")
-    assert run("fit train.zarr --out m.zarr --workers 1 --memory-limit 8GB")[0] == 0
+    assert run("fit train.zarr --out m.zarr --controls A --workers 1 --memory-limit 8GB")[0] == 0
     for _ in range(2):
-        status, said = run("predict m.zarr new.zarr --out p.csv")
+        status, said = run("predict m.zarr new.zarr --out p.csv --masks ignore")
         assert status == 0 and "s1-03: B" in said
         assert run("features m.zarr new.zarr --out f.csv")[0] == 0
     assert (
@@ -114,7 +114,7 @@ def test_one_bad_subject_is_named_and_the_others_finish(run, tmp_path, hearts, f
         "predict m.zarr cohort.csv --out p.csv --report pages": 1,
     }.items():
         status, said = run(line)
-        assert status == expected and "lost" in said and "no.nii" in said, line
+        assert status == expected and "lost" in said and "no.nii" in said, said
     assert sd.read_cohort("again.csv").ids == [*good.ids, "lost"]
     assert pd.read_csv("p.csv")["predicted"].isna().tolist() == [False] * 4 + [True]
     assert len(list((tmp_path / "pages").glob("*.html"))) == 5

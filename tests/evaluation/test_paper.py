@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +8,10 @@ import ssl_dask as sd
 from ssl_dask.evaluation import reproduce
 from ssl_dask.evaluation.folds import Fold
 from ssl_dask.evaluation.paper import bench, reproduction
-from ssl_dask.evaluation.paper.experiments import sample_evenly
+from ssl_dask.evaluation.paper.experiments import GUIDED, sample_evenly
+from ssl_dask.evaluation.paper.fields import SharedFields
+from ssl_dask.evaluation.sample import read_sample
+from ssl_dask.model.folds import fold_fields
 from tests.evaluation.toys import toy_fields
 
 
@@ -78,3 +83,13 @@ def test_an_interrupted_run_repeats_only_the_unfinished_fit(tmp_path, no_torch, 
         reproduce(fields, tmp_path / "out", only="figure2", folds=2)
     reproduce(fields, tmp_path / "out", only="figure2", folds=2)
     assert len(calls) == 3 * 2 + 1
+
+
+def test_guided_fields_from_the_default_presets_equal_a_registration_of_their_own(hearts):
+    train, test = hearts[:1], hearts[1:2]
+    template = sd.CardiacClassifier("paper")
+    with ExitStack() as stores, fold_fields(template, train, test) as (_, _, expected, _):
+        shared = SharedFields(read_sample(train + test), "NOR", (4, 4, 4), stores)
+        fields = shared.get(GUIDED, Fold(0, 0, train.ids, test.ids)).test
+        np.testing.assert_array_equal(fields, expected)
+        assert fields["label"].values.tolist() == test.labels

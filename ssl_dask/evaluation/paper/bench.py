@@ -1,7 +1,7 @@
 """Runs methods on shared folds and fields, with a checkpoint after each fit."""
 
 import logging
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -9,17 +9,16 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from ...cohort import Cohort
 from ...execution import checkpoint
 from ...model.cardiac import CardiacClassifier
 from ...storage import fingerprint
 from ...supervised import SSLClassifier, shared_work
 from ..folds import Fold
-from ..pooling import Shape, pool_fields
 from ..sample import Sample
-from ..trials import FoldFields, examine, open_fold
+from ..trials import examine
 from .cost import measured
-from .experiments import SSL, Method, Run, sample_evenly
+from .experiments import SSL, Run, sample_evenly
+from .fields import SharedFields
 
 logger = logging.getLogger(__name__)
 
@@ -39,14 +38,10 @@ class Bench:
     sample: Sample
     folds: list[Fold]
     classes: list[str]
-    controls: str
+    fields: SharedFields
     seed: int
-    grid: Shape
     epochs: int
-    stores: ExitStack
-    """Holds every fold's fields until the last experiment ends."""
     failures: dict[str, str] = field(default_factory=dict)
-    _fields: dict[tuple, FoldFields] = field(default_factory=dict)
     _fits: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def run(self, runs: list[Run]) -> dict[Run, Outcome]:
@@ -61,6 +56,7 @@ class Bench:
             with shared_work():
                 for run in sorted(stacked, key=lambda run: run.depth or 0, reverse=True):
                     results[run].append(self._result(run, fold, timed=False))
+            self.fields.end_fold()
         return {run: self._outcome(run, list(filter(None, results[run]))) for run in runs}
 
     def members(self, run: Run) -> set[str]:
@@ -77,7 +73,9 @@ class Bench:
         if not test:
             return None
         part, method = Fold(0, whole.name, train, test), run.method
-        model = CardiacClassifier(method.preset, method.masks, self.controls, None, self._new(run))
+        model = CardiacClassifier(
+            method.preset, method.masks, self.fields.controls, None, self._new(run)
+        )
         key = fingerprint(self.sample.stamp, whole, part, model)
         if key not in self._fits:
             self._fits[key] = checkpoint(key, partial(self._fit, run, model, whole, part, timed))
@@ -91,12 +89,12 @@ class Bench:
         from .. import baselines
 
         network = getattr(baselines, method.network)
-        return network(run.layers, self.grid, self.epochs, random_state=self.seed)
+        return network(run.layers, self.fields.grid, self.epochs, random_state=self.seed)
 
     def _fit(
         self, run: Run, model: CardiacClassifier, whole: Fold, part: Fold, timed: bool
     ) -> dict[str, Any]:
-        fields = self._open(run.method, whole, pooled=run.method.network is not None)
+        fields = self.fields.get(run.method, whole)
         train, test = _only(fields.train, part.train), _only(fields.test, part.test)
         logger.info("  %s", describe(run))
         with measured() if timed else nullcontext({}) as cost:
@@ -110,23 +108,6 @@ class Bench:
             facts["indices"] = model.classifier_.svms_["indices"].parameters_
         diagnoses = trial.diagnoses.assign(fold=part.name)
         return {"diagnoses": diagnoses, "facts": facts, "failures": trial.failures}
-
-    def _open(self, method: Method, fold: Fold, pooled: bool) -> FoldFields:
-        """A fold's fields, computed when first needed. Ready-made fields serve every method."""
-        setting = (method.preset, method.masks) if isinstance(self.sample.subjects, Cohort) else ()
-        key = (fold.name, setting, pooled)
-        if key in self._fields:
-            return self._fields[key]
-        if pooled:
-            full = self._open(method, fold, pooled=False)
-            train, test = (
-                pool_fields(f, self.grid) if len(f) else f for f in (full.train, full.test)
-            )
-            fields = FoldFields(full.atlas, train, test, full.failures)
-        else:
-            template = CardiacClassifier(method.preset, method.masks, self.controls)
-            fields = self.stores.enter_context(open_fold(self.sample, fold, template))
-        return self._fields.setdefault(key, fields)
 
     def _outcome(self, run: Run, results: list[dict[str, Any]]) -> Outcome:
         table = pd.concat(result["diagnoses"] for result in results)

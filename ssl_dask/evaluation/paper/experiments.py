@@ -77,7 +77,6 @@ EXPERIMENTS = {
     "table2": [
         *(Run(method, share) for method in (*PAPER_TABLE2, GUIDED, *OURS) for share in FRACTIONS),
         Run(SSL, distinct=True),
-        Run(GUIDED, distinct=True),
     ],
     "figure2": [Run(SSL), Run(NO_SELECTION), Run(RESNET), Run(SSL, 0.5)],
     "table3": [Run(method, depth=depth) for method in PAPER_TABLE3 for depth in DEPTHS],

@@ -25,6 +25,7 @@ from ..validation import check_counts
 from . import tables
 from .bench import Bench
 from .experiments import EXPERIMENTS, Run
+from .fields import SharedFields
 
 logger = logging.getLogger(__name__)
 
@@ -94,7 +95,9 @@ def reproduce(
         sample = read_sample(subjects, None if isinstance(subjects, Cohort) else atlas_of(subjects))
         made = make_folds(sample.table, folds, 1, seed)
         classes = sorted(set(sample.table["label"]) - {""})
-        bench = Bench(sample, made, classes, controls, seed, grid, epochs, stores)
+        bench = Bench(
+            sample, made, classes, SharedFields(sample, controls, grid, stores), seed, epochs
+        )
         bench.failures |= absent_from(cohort)
         notes += fold_notes(sample.table, made)
         settings = {
@@ -142,7 +145,8 @@ def _experiment(name: str, bench: Bench, notes: list[str]) -> tuple[pd.DataFrame
         table = tables.accuracy_table(outcomes, bench)
         markdown = (tables.table2_markdown if name == "table2" else tables.table3_markdown)(table)
     if bench.failures:
-        notes = [*notes, f"Subjects that failed, and count as wrong: {counted(bench.failures)}."]
+        failed = counted(bench.failures)
+        notes = [*notes, f"Subjects that failed, and count as wrong where tested: {failed}."]
     predictions = pd.concat(
         got.rows.assign(method=run.name, fraction=run.fraction, layers=run.layers)
         for run, got in outcomes.items()
