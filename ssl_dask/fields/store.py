@@ -32,6 +32,7 @@ __all__ = [
     "missing_subjects",
     "open_fields",
     "read_atlas",
+    "subject_stamps",
     "write_fields",
 ]
 
@@ -105,6 +106,17 @@ def fields_fingerprint(fields: xr.DataArray) -> str:
         values = fields.data.name if isinstance(fields.data, da.Array) else fields.values
     coordinates = {name: coordinate.values for name, coordinate in fields.coords.items()}
     return storage.fingerprint(values, fields.dims, coordinates, fields.attrs)
+
+
+def subject_stamps(fields: xr.DataArray) -> list[str] | None:
+    """A stamp of each subject's values, if they come straight from a store. None are read."""
+    if not (selection := selection_of(fields.data)):
+        return None
+    region = [(span.start, span.stop, span.step) for span in selection.region]
+    return [
+        storage.fingerprint(str(subject), checksums, region, fields.dims)
+        for subject, checksums in zip(selection.subjects, selection.checksums, strict=True)
+    ]
 
 
 def _missing(ledger: Ledger) -> dict[str, str]:

@@ -17,21 +17,29 @@ LARGEST_SHARED_MAP = 128 << 20
 
 
 def fit_layer(
-    array: da.Array, subjects: np.ndarray, layer: Layer, title: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """A layer's anchors and energies, from one pass over its input."""
-    pieces = cut(array, subjects, layer.window)
-    moments = tree_reduce(pieces.map_to_delayed(layer_moments, layer), merge_moments, FAN_IN)
+    array: da.Array, subjects: np.ndarray, layer: Layer, title: str, known: Moments | None = None
+) -> tuple[np.ndarray, np.ndarray, Moments]:
+    """A layer's anchors, energies and moments, from one pass over its input.
+
+    `known` are the moments of other subjects, which count too.
+    """
     directions = array.shape[1]
+    task_bytes = (FAN_IN + 2) * 8 * directions * layer.union_size**2
+    parts = [] if known is None else [delayed(known, traverse=False)]
+    if len(subjects):
+        pieces = cut(array, subjects, layer.window)
+        parts += pieces.map_to_delayed(layer_moments, layer)
+        task_bytes += pieces.task_bytes
+    moments = tree_reduce(parts, merge_moments, FAN_IN)
     solve = delayed(_solve, pure=True)
-    scatter_bytes = 8 * directions * layer.union_size**2
-    solved = compute(
+    merged, *solved = compute(
+        moments,
         *(solve(moments, direction, layer.filters) for direction in range(directions)),
         description=f"{title}: anchors",
-        task_bytes=pieces.task_bytes + (FAN_IN + 2) * scatter_bytes,
+        task_bytes=task_bytes,
     )
     anchors, energies = zip(*solved, strict=True)
-    return np.stack(anchors), np.stack(energies)
+    return np.stack(anchors), np.stack(energies), merged
 
 
 def kept_map(

@@ -90,6 +90,8 @@ def cut(
     count, directions, nx, ny, z, channels = array.shape
     line_bytes = 4 * directions * z * channels * max(growth, 1)
     size = _batch_size(count, nx * ny * line_bytes)
+    if shared:  # Else the larger maps of a whole batch would wait in memory for its last subject.
+        size = min(size, int(array.chunksize[0]))
     x, y = _tile(
         _Axis(nx, int(array.chunksize[2]), window[0], pool[0], nx),
         _Axis(ny, int(array.chunksize[3]), window[1], pool[1], ny),

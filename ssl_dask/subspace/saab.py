@@ -16,6 +16,7 @@ from .cascade import fit_layer, kept_map, lazy_maps
 from .labels import labelled
 from .layers import Layer, plan_layers, pooled_map
 from .pieces import as_dask
+from .tally import fit_first_layer
 from .volumes import NotFinite, Triple
 
 
@@ -30,6 +31,8 @@ class DirectionalSaab(TransformerMixin, BaseEstimator):
         The default is the paper's: 3×3×6, then 3×3×3.
     interlace : whether the phases alternate along z, or follow one another in blocks.
     pool : the size and stride of the max-pooling after each layer, which rounds up.
+    warm_start : whether a refit on the same stored subjects, and more, reuses the first layer's
+        moments. Deeper layers' depend on its anchors, so new subjects leave none of them valid.
 
     Attributes
     ----------
@@ -44,11 +47,13 @@ class DirectionalSaab(TransformerMixin, BaseEstimator):
         windows: Sequence[Triple] | Triple | None = None,
         interlace: bool = True,
         pool: Triple = (2, 2, 2),
+        warm_start: bool = False,
     ) -> None:
         self.filters = filters
         self.windows = windows
         self.interlace = interlace
         self.pool = pool
+        self.warm_start = warm_start
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._fit(as_fields(X), keep_maps=False)
@@ -85,7 +90,11 @@ class DirectionalSaab(TransformerMixin, BaseEstimator):
         fitted, maps = [], []
         for number, layer in enumerate(layers, 1):
             title = f"Saab layer {number} of {len(layers)}"
-            anchors, energies = fit_layer(array, subjects, layer, title)
+            if number == 1 and self.warm_start:
+                earlier = getattr(self, "tally_", None)
+                anchors, energies, self.tally_ = fit_first_layer(fields, layer, title, earlier)
+            else:
+                anchors, energies, _ = fit_layer(array, subjects, layer, title)
             fitted.append((anchors, energies))
             if keep_maps or number < len(layers):
                 array = kept_map(array, subjects, layer, anchors, title)
