@@ -44,7 +44,7 @@ def demo(*, out: str = "ssl-dask-demo", resources: Resources = THIS_MACHINE) -> 
 
     with resources.apply():
         cohort = write_generated_cohort(f"{EVALUATION.check(out)}/cohort")
-    return evaluate(str(cohort), out=out, resources=resources)
+    return evaluate(str(cohort), out=out, folds=3, resources=resources)
 
 
 @app.command(sort_key=1)
@@ -107,7 +107,7 @@ def evaluate(
     """
     from .. import evaluation
 
-    options = {"model": model, "label_map": parse_label_map(label_map or []), **method.given()}
+    options = method.given() | {"model": model, "label_map": parse_label_map(label_map or [])}
     with resources.apply():
         result = evaluation.evaluate(cohort, folds, repeats, seed, by, out=out, **options)
     print(result.summary(), end="\n\n")

@@ -1,5 +1,6 @@
 """The subjects of an evaluation, whether they come as scans or as ready-made fields."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,6 +19,8 @@ from ..fields.compute import reads_masks
 from ..fields.store import is_field_store, missing_subjects
 from ..storage import fingerprint
 from .folds import find_units
+
+logger = logging.getLogger(__name__)
 
 Subjects = Cohort | xr.DataArray
 
@@ -94,6 +97,10 @@ def read_sample(subjects: Subjects, atlas: Atlas | None = None, masks: str = "us
             task_bytes=SCAN_BYTES,
         )
         unreadable = {scan.subject: scan.cause for scan in scans if isinstance(scan, SubjectError)}
+        for name, cause in unreadable.items():
+            logger.warning("Cannot read %s: %s", name, cause)
+        if len(unreadable) == len(subjects):
+            raise InputError(f"No subject can be read: {listing([*unreadable])}.")
         table["scan"] = ["" if isinstance(scan, SubjectError) else scan for scan in scans]
     else:
         masked = table.get("mask_used") == "True"

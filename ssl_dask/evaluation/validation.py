@@ -1,6 +1,7 @@
 """`evaluate`: cross-validation, and external validation of a fitted model."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -31,6 +32,16 @@ from .sample import (
     subgroups,
 )
 from .trials import PARTS, Trial, cross_validate, prediction_rows, score_model
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the result needs, beside the diagnoses."""
+
+    settings: dict[str, Any]
+    by: pd.Series | None
+    absent: dict[str, str]
+    """The subjects that ready-made fields lack, and why."""
 
 
 def evaluate(
@@ -77,8 +88,6 @@ def evaluate(
     template = model or CardiacClassifier(preset, masks or "use", controls, anatomy, classifier)
     subjects = relabel(cohort_or_fields(cohort), label_map or {})
     check_masks(subjects, masks)
-    values = subgroups(subjects, by)
-    absent = absent_from(cohort)
     settings = {
         "preset": template.preset,
         "masks": masks or template.masks,
@@ -87,12 +96,13 @@ def evaluate(
         "by": by,
         "label_map": ", ".join(f"{old}={new}" for old, new in (label_map or {}).items()) or None,
     }
+    request = Request(settings, subgroups(subjects, by), absent_from(cohort))
     with resumable(out):
         if model is None:
-            result = _cross_validation(subjects, template, folds, repeats, values, absent, settings)
+            result = _cross_validation(subjects, template, folds, repeats, request)
         else:
             _check_targets(model, label_map or {})
-            result = _external_validation(subjects, model, values, absent, settings)
+            result = _external_validation(subjects, model, request)
         if out is not None:
             result.save(out)
     return result
@@ -109,9 +119,7 @@ def _cross_validation(
     template: CardiacClassifier,
     count: int,
     repeats: int,
-    by: pd.Series | None,
-    absent: dict[str, str],
-    settings: dict[str, Any],
+    request: Request,
 ) -> Evaluation:
     if template.anatomy is not None:
         template.anatomy = find_atlas(template.anatomy)
@@ -120,7 +128,7 @@ def _cross_validation(
         raise InputError("Fields cannot change their atlas. Drop --anatomy, or give the scans.")
     sample = read_sample(subjects, atlas, template.masks)
     table = sample.table
-    folds = make_folds(table, count, repeats, settings["seed"])
+    folds = make_folds(table, count, repeats, request.settings["seed"])
     classes = sorted(set(table["label"]) - {""})
     trials = cross_validate(sample, folds, template, classes)
 
@@ -131,11 +139,12 @@ def _cross_validation(
     order = np.lexsort((table.index.get_indexer(diagnoses.index), diagnoses["repeat"]))
     diagnoses = diagnoses.iloc[order]
     rows = prediction_rows(diagnoses, table["label"], classes)
-    settings = settings | {"folds": len({fold.name for fold in folds}), "repeats": int(repeats)}
+    result = _result(sample, trials, diagnoses, rows, classes, request)
+    settings = result.settings
+    settings |= {"folds": len({fold.name for fold in folds}), "repeats": int(repeats)}
     settings |= {"anatomy": atlas and atlas.fingerprint, "validation": "cross-validation"}
     if template.classifier is not None:
         settings["classifier"] = repr(template.classifier)
-    result = _result(sample, trials, diagnoses, rows, classes, by, absent, settings)
     result.metrics["train_only"] = table.index[table["train_only"]].tolist()
     result.notes.extend(fold_notes(table, folds))
     return result
@@ -153,9 +162,7 @@ def _check_targets(model: CardiacClassifier, label_map: Mapping[str, str]) -> No
 def _external_validation(
     subjects: Subjects,
     model: CardiacClassifier,
-    by: pd.Series | None,
-    absent: dict[str, str],
-    settings: dict[str, Any],
+    request: Request,
 ) -> Evaluation:
     classes = [str(name) for name in model.classes_]
     labels = sorted(set(columns_of(subjects)["label"]) - {""})
@@ -166,7 +173,7 @@ def _external_validation(
             f"None of the labels ({listing(labels)}) is among the model's classes "
             f"({listing(classes)}). Map them with --label-map {labels[0]}={classes[0]}."
         )
-    sample = read_sample(relabel(subjects, known), model.atlas_, settings["masks"])
+    sample = read_sample(relabel(subjects, known), model.atlas_, request.settings["masks"])
     table = sample.table
     trained = table["scan"].isin(model.training_scans_).groupby(table["unit"]).transform("any")
     overlap = trained | table["train_only"]
@@ -179,12 +186,12 @@ def _external_validation(
             f"scans ({listing(table.index[overlap])}). Give a cohort that it has not seen, or drop "
             "--model to cross-validate."
         )
-    trial = score_model(sample, model, settings["masks"])
+    trial = score_model(sample, model, request.settings["masks"])
 
     diagnoses = trial.diagnoses.assign(repeat=0, fold=0)
     rows = prediction_rows(diagnoses, table["label"], classes).assign(left_out=left_out)
-    settings = settings | {"validation": "external"}
-    result = _result(sample, [trial], diagnoses, rows, classes, by, absent, settings)
+    result = _result(sample, [trial], diagnoses, rows, classes, request)
+    result.settings["validation"] = "external"
     result.metrics["overlap"] = table.index[overlap].tolist()
     result.metrics["unmapped"] = table["label"][unmapped].value_counts().to_dict()
     named = isinstance(subjects, Cohort) or "scan" in subjects.coords
@@ -198,21 +205,20 @@ def _result(
     diagnoses: pd.DataFrame,
     rows: pd.DataFrame,
     classes: list[str],
-    by: pd.Series | None,
-    absent: dict[str, str],
-    settings: dict[str, Any],
+    request: Request,
 ) -> Evaluation:
     scored = rows[rows["left_out"] == ""]
     largest = max((trial.parameters for trial in trials), key=lambda counts: counts["total"])
-    failures = absent | {name: why for trial in trials for name, why in trial.failures.items()}
-    metrics = measure(scored, classes, sample.table["unit"], settings["seed"], by) | {
+    failures = {name: why for trial in trials for name, why in trial.failures.items()}
+    seed = request.settings["seed"]
+    metrics = measure(scored, classes, sample.table["unit"], seed, request.by) | {
         "parameters": int(largest["total"]),
         "parameter_counts": {part: int(count) for part, count in largest.items()},
-        "failures": failures,
+        "failures": request.absent | failures,
         "train_only": [],
         "overlap": [],
         "unmapped": {},
-        "settings": settings,
+        "settings": request.settings,
     }
     metrics["notes"] = list(common_notes(metrics, scored))
 

@@ -121,14 +121,10 @@ def test_one_bad_subject_is_named_and_the_others_finish(run, tmp_path, hearts, f
 
 
 def test_the_demo_evaluates_an_ordinary_cohort(run, tmp_path, monkeypatch):
-    # Two classes and two folds keep this short.
+    # Fewer hearts keep this short.
     monkeypatch.setattr(generated.heart, "LABELS", ("NOR", "DCM"))
     monkeypatch.setattr(
-        generated, "write_generated_cohort", partial(generated.write_generated_cohort, per_class=4)
-    )
-    evaluate = sd.evaluation.evaluate
-    monkeypatch.setattr(
-        sd.evaluation, "evaluate", lambda cohort, *_, **options: evaluate(cohort, 2, **options)
+        generated, "write_generated_cohort", partial(generated.write_generated_cohort, per_class=3)
     )
     status, said = run("demo --out demo")
     assert status == 0 and "demo/report.html" in said

@@ -198,3 +198,13 @@ def test_a_borrowed_atlas_is_not_tested_on_those_it_learned_from(hearts, fitted)
     result = sd.evaluate(hearts, folds=3, anatomy=fitted)
     assert result.metrics["train_only"] == list(fitted.atlas_.subjects)
     assert result.metrics["subjects"] == 12
+
+
+def test_a_fold_or_a_cohort_of_unreadable_subjects(hearts, tmp_path):
+    missing = replace(hearts[0].source, ed=tmp_path / "no.nii")
+    lost = replace(hearts[0], id="lost", source=missing, fold="x")
+    result = sd.evaluate(hearts[:2] + sd.Cohort([lost]))
+    assert (result.accuracy, result.metrics["refused"]) == (0, ["lost"])
+    result.save(tmp_path / "run")
+    with pytest.raises(sd.InputError, match="No subject can be read: lost"):
+        sd.evaluate(sd.Cohort([lost]))

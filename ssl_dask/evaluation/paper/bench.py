@@ -1,7 +1,6 @@
 """Runs methods on shared folds and fields, with a checkpoint after each fit."""
 
 import logging
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -97,10 +96,14 @@ class Bench:
         fields = self.fields.get(run.method, whole)
         train, test = _only(fields.train, part.train), _only(fields.test, part.test)
         logger.info("  %s", describe(run))
-        with measured() if timed else nullcontext({}) as cost:
+        with measured() as cost:
             model.fit_fields(train, fields.atlas)
         trial = examine(model, test, part.test, fields.failures, self.classes)
-        facts = {**cost, **trial.parameters, "grid": "×".join(map(str, train.shape[2:5]))}
+        facts = {
+            **(cost if timed else {}),
+            **trial.parameters,
+            "grid": "×".join(map(str, train.shape[2:5])),
+        }
         if run.method.network:
             labelled = train[train["label"].values != ""]
             facts["training_accuracy"] = model.classifier_.score(labelled, labelled["label"].values)
