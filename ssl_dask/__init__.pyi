@@ -10,6 +10,7 @@ from .fields.compute import build_atlas as build_atlas
 from .fields.compute import compute_fields as compute_fields
 from .fields.store import open_fields as open_fields
 from .fields.store import write_fields as write_fields
+from .fields.warp_export import export_warps as export_warps
 from .model.cardiac import CardiacClassifier as CardiacClassifier
 from .model.cardiac import load_model as load_model
 from .registration import register as register

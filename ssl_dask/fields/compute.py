@@ -1,6 +1,7 @@
 """From a cohort of scans to a store of fields."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from ssl_dask import storage
 from ssl_dask.anatomy.atlas import REGISTRATION_BYTES, Atlas
 from ssl_dask.anatomy.building import for_preset, learn_atlas
 from ssl_dask.anatomy.heart import register_heart
-from ssl_dask.cohort import Cohort, Subject
+from ssl_dask.cohort import Cohort, Subject, Warps
 from ssl_dask.errors import InputError, SubjectError
 from ssl_dask.fields.ledger import KIND
 from ssl_dask.fields.store import Entry, fill_store, is_field_store, read_atlas
+from ssl_dask.fields.template import Phases, Template, atlas_from_template
+from ssl_dask.fields.warp_import import import_warps
 from ssl_dask.presets import get_preset
 from ssl_dask.registration import resample_field
 from ssl_dask.storage.files import Location
@@ -36,12 +39,18 @@ def build_atlas(
     masks: str = "use",
     controls: str = "NOR",
     learn_tissues: bool = True,
+    template: Phases | None = None,
+    template_mask: Phases | None = None,
 ) -> Atlas:
     """The mean heart of the cohort's controls, and a tissue model learned from all its masks.
 
     `learn_tissues=False` saves the time of that learning when every subject will bring a mask.
+    A cohort of warps has the `template` that they were made against as its atlas.
     """
     use_masks = reads_masks(masks, training=True)
+    if template or template_mask or any(isinstance(subject.source, Warps) for subject in cohort):
+        atlas = atlas_from_template(cohort, template, template_mask, preset)
+        return replace(atlas, controls=controls, masks_ignored=not use_masks)
     return learn_atlas(cohort, get_preset(preset), controls, use_masks, learn_tissues)
 
 
@@ -82,7 +91,9 @@ def register_cohort(
             )
     else:
         storage.check_target(path, KIND)
-        atlas = learn_atlas(cohort, get_preset(preset), controls, use_masks, learn_tissues)
+        atlas = build_atlas(
+            cohort, preset=preset, masks=masks, controls=controls, learn_tissues=learn_tissues
+        )
     fields, failures = register_subjects(cohort, atlas, path, use_masks)
     require_some(fields, failures)
     return atlas, fields, failures
@@ -145,10 +156,14 @@ def require_some(fields: xr.DataArray, failures: list[SubjectError]) -> None:
 
 
 def _subject_fields(subject: Subject, atlas: Atlas, use_mask: bool) -> tuple[np.ndarray, dict]:
-    heart = register_heart(subject, atlas, use_mask)
+    if isinstance(atlas, Template) or isinstance(subject.source, Warps):
+        displacement, measured = import_warps(subject, atlas)
+    else:
+        heart = register_heart(subject, atlas, use_mask)
+        displacement, measured = heart.displacement, heart.measured
     phases = [
         resample_field(np.ascontiguousarray(field), atlas.grid, atlas.field_grid)
-        for field in np.moveaxis(heart.displacement, -1, 0)
+        for field in np.moveaxis(displacement, -1, 0)
     ]
-    built_atlas = heart.measured["scan"] in atlas.scans
-    return np.stack(phases, axis=-1), heart.measured | {"built_atlas": built_atlas}
+    built_atlas = measured["scan"] in atlas.scans
+    return np.stack(phases, axis=-1), measured | {"built_atlas": built_atlas}

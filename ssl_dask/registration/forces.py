@@ -8,16 +8,16 @@ from .filters import get_filter
 
 
 def standardise_locally(
-    image: np.ndarray, grid: Grid, coarse: Grid, window: float, floor: float
+    image: np.ndarray, grid: Grid, coarse: Grid, window: float, noise: float
 ) -> np.ndarray:
     """Give a (1, x, y, z) image zero mean and unit variance in a Gaussian window at each voxel.
 
-    The squared difference of two such images is 2 − 2 × their local cross-correlation. `floor`
+    The squared difference of two such images is 2 − 2 × their local cross-correlation. `noise`
     is added to the variance, so that the noise in flat regions stays small.
     """
     down, up = get_filter(grid, coarse, window), get_filter(coarse, grid)
     centred = image - up(down(image))
-    return centred * up((down(centred * centred) + np.float32(floor)) ** -0.5)
+    return centred * up((down(centred * centred) + np.float32(noise)) ** -0.5)
 
 
 @kernel

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from .displacement import invert, warp
-from .pairwise import Settings, register_volumes
+from .pairwise import DEFAULT, Settings, register_volumes
 
 ROUNDS = 3
 
@@ -15,7 +15,7 @@ def groupwise(
     images: Sequence[np.ndarray] | np.ndarray,
     maps: Sequence[np.ndarray] | np.ndarray | None,
     spacing: Sequence[float],
-    settings: Settings = Settings(),  # noqa: B008
+    settings: Settings = DEFAULT,
     map_function: Callable[..., Iterable] = map,
     guided: bool = True,
 ) -> tuple[np.ndarray, np.ndarray | None]:

@@ -1,6 +1,6 @@
 """Greedy diffeomorphic registration of two volumes on one grid, from coarse to fine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,27 +11,52 @@ from .filters import as_float32, get_filter, grid_of
 from .forces import forces, standardise_locally
 from .jacobian import unfold
 
+FEWEST_VOXELS = 10  # Along the longest axis of the coarsest level.
+ROUNDING = 0.55  # The last blur, in voxels, takes the kinks of interpolation out of the Jacobian.
+
 
 @dataclass(frozen=True)
 class Settings:
     """Lengths are in voxels of the level at work, along the axis with the finest spacing."""
 
     iterations: tuple[int, ...] = (20, 20, 20, 4)
-    window: float = 4.0
-    floor: float = 0.1
-    blur: float = 0.5
-    fluid: float = 2.0
-    elastic: float = 0.6
-    reach: float = 1.0
-    gain: float = 1.5
-    damping: float = 0.01
+    """From coarse to full resolution, each level twice as fine. Further coarse levels, in a large
+    volume, repeat the first number."""
+    blur: float = 0.25
+    """Smooths the volumes before they are shrunk."""
+    window: float = 3.5
+    """The Gaussian window of the local cross-correlation."""
+    noise: float = 0.18
+    """Local variance below this share of the whole image's counts for little."""
+    map_weight: float = 10.0
+    """A tissue map's step from 0 to 1, in local standard deviations of the image."""
+    reach: float = 0.75
+    """The longest step that one voxel may ask for."""
+    damping: float = 0.003
+    """Shortens the steps where the squared slope is below this."""
+    fluid: float = 1.7
+    """Smooths each step."""
+    elastic: float = 0.75
+    """Smooths the whole field after each step."""
+    gain: float = 0.95
+    """Makes up for the length that smoothing takes from a step."""
     momentum: float = 0.5
-    map_weight: float = 8.0
-    fine: float = 1.0
-    final: float = 0.7
+    """The share of each step that carries over to the next."""
 
 
-GUIDED = Settings(iterations=(10, 15, 15, 6))
+DEFAULT = Settings()
+GUIDED = Settings(
+    iterations=(10, 15, 15, 6),
+    blur=0.9,
+    window=4.0,
+    noise=0.1,
+    reach=0.55,
+    damping=0.01,
+    fluid=2.2,
+    elastic=0.6,
+    gain=1.25,
+    momentum=0.6,
+)
 
 
 def register_volumes(
@@ -41,66 +66,84 @@ def register_volumes(
     *,
     fixed_maps: np.ndarray | None = None,
     moving_maps: np.ndarray | None = None,
-    settings: Settings = Settings(),
+    settings: Settings = DEFAULT,
     initial: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The displacement that carries `moving` (x, y, z) onto `fixed`. It never folds."""
-    s = settings
-    grid = grid_of(fixed, spacing)
-    guided = fixed_maps is not None and moving_maps is not None
-    stacks = [
-        np.concatenate(
-            [_standardise(image), *([s.map_weight * maps] if guided else [])], dtype=np.float32
-        )
-        for image, maps in ((fixed, fixed_maps), (moving, moving_maps))
-    ]
+    """The displacement that carries `moving` (x, y, z) onto `fixed`. It never folds.
+
+    Soft tissue maps (tissue, x, y, z), from 0 to 1, are matched together with the images.
+    """
+    target = _channels(fixed, fixed_maps, settings.map_weight)
+    source = _channels(moving, moving_maps, settings.map_weight)
+    if target.shape != source.shape:
+        raise ValueError(f"cannot register {source.shape} images and maps to {target.shape}")
+    grid = previous = grid_of(fixed, spacing)
     u = np.zeros((3, *grid.shape), np.float32) if initial is None else as_float32(initial)
-    previous = grid
-    for level, count in enumerate(s.iterations):
-        shrink = 2 ** (len(s.iterations) - 1 - level)
-        if not count:
-            continue
-        voxel = shrink * min(grid.spacing)
-        images, field = _coarsen(grid, shrink), _coarsen(grid, max(shrink, 2))
-        f, m = (
-            get_filter(grid, images, s.blur * voxel * (shrink > 1))(stack).copy()
-            for stack in stacks
+    for shrink, iterations in _levels(grid, settings.iterations):
+        # Even at full resolution the field has half: it is smooth, and so costs a quarter or less.
+        field = _coarsen(grid, max(shrink, 2))
+        u = get_filter(previous, field)(u)
+        u, previous = _refine(target, source, u, grid, field, shrink, iterations, settings), field
+    rounding = get_filter(grid, grid, ROUNDING * min(grid.spacing))
+    return unfold(rounding(get_filter(previous, grid)(u)), grid.spacing)
+
+
+def _refine(
+    target: np.ndarray,
+    source: np.ndarray,
+    u: np.ndarray,
+    grid: Grid,
+    field: Grid,
+    shrink: int,
+    iterations: int,
+    settings: Settings,
+) -> np.ndarray:
+    """Improve `u`, which lies on `field`, with the volumes of `grid` shrunk by `shrink`."""
+    level, voxel = _coarsen(grid, shrink), shrink * min(grid.spacing)
+    if shrink > 1:  # Full resolution comes last, and may overwrite its volumes.
+        target, source = map(get_filter(grid, level, settings.blur * voxel), (target, source))
+    for channels in target, source:
+        channels[:1] = standardise_locally(
+            channels[:1], level, field, settings.window * voxel, settings.noise
         )
-        for stack in f, m:
-            stack[:1] = standardise_locally(stack[:1], images, field, s.window * voxel, s.floor)
-        u, previous = get_filter(previous, field)(u), field
-        up = get_filter(field, images)
-        k = s.fine if shrink == 1 else 1
-        fluid = get_filter(images, field, s.fluid * voxel * k)
-        elastic = get_filter(field, field, s.elastic * voxel * k)
-        step = np.zeros_like(u)
-        steps = np.array(images.spacing, np.float32)
-        for _ in range(count):
-            force = forces(
-                f, warp(m, up(u), images.spacing), steps, s.reach * voxel, s.damping / voxel**2
-            )
-            step *= s.momentum
-            step += s.gain * fluid(force)
-            u = elastic(compose(u, step, field.spacing))
-        u = unfold(u, field.spacing)
-    return unfold(
-        get_filter(grid, grid, s.final * min(grid.spacing))(get_filter(previous, grid)(u)), spacing
-    )
+    enlarge = get_filter(field, level)
+    fluid = get_filter(level, field, settings.fluid * voxel)
+    elastic = get_filter(field, field, settings.elastic * voxel)
+    spacing = np.array(level.spacing, np.float32)
+    step = np.zeros_like(u)
+    for _ in range(iterations):
+        warped = warp(source, enlarge(u), level.spacing)
+        force = forces(target, warped, spacing, settings.reach * voxel, settings.damping / voxel**2)
+        step *= settings.momentum
+        step += settings.gain * fluid(force)
+        u = elastic(compose(u, step, field.spacing))
+    return unfold(u, field.spacing)
 
 
-def _standardise(image: np.ndarray) -> np.ndarray:
-    centred = image[None] - image.mean()
-    return centred / (centred.std() or 1)
+def _channels(image: np.ndarray, maps: np.ndarray | None, map_weight: float) -> np.ndarray:
+    """The image at unit variance, then the weighted maps."""
+    centred = as_float32(image - image.mean(dtype=float).astype(np.float32))[None]
+    centred /= max(centred.max(), -centred.min()) or 1  # Squares must stay within float32.
+    centred /= centred.std() or 1
+    if maps is None:
+        return centred
+    return as_float32(np.concatenate([centred, np.float32(map_weight) * maps]))
+
+
+def _levels(grid: Grid, iterations: tuple[int, ...]) -> Iterator[tuple[int, int]]:
+    """Each level's shrink factor and number of iterations."""
+    longest = max(np.multiply(grid.shape, grid.spacing)) / min(grid.spacing)
+    coarsest = max(int(np.log2(longest / FEWEST_VOXELS)), 1)
+    for level in range(coarsest, -1, -1):
+        if count := iterations[max(len(iterations) - 1 - level, 0)]:
+            yield 2**level, count
 
 
 def _coarsen(grid: Grid, shrink: int) -> Grid:
-    """The grid with voxels `shrink` times its finest spacing; coarser axes stay as they are."""
+    """The grid with voxels `shrink` times its finest spacing. Coarser axes stay as they are."""
     voxel = shrink * min(grid.spacing)
-    shape = [
-        min(n, max(round(n * h / voxel), 4)) for n, h in zip(grid.shape, grid.spacing, strict=True)
-    ]
-    spacing = [
-        h * (n - 1) / (m - 1) if m < n else h
-        for n, m, h in zip(grid.shape, shape, grid.spacing, strict=True)
-    ]
-    return Grid(tuple(shape), tuple(spacing))
+    x, y, z = (
+        min(count, max(round(count * step / voxel), 4))
+        for count, step in zip(grid.shape, grid.spacing, strict=True)
+    )
+    return grid.with_shape((x, y, z))
