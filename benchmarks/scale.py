@@ -30,6 +30,7 @@ import ssl_dask as sd
 
 PAPER_SHAPE = (100, 100, 64)
 CLASSES = 5
+REPEATS = 15
 
 
 @dataclass(frozen=True)
@@ -191,23 +192,29 @@ def subject_costs(path: Path, folder: Path, count: int) -> dict[str, float]:
     scans = sd.read_cohort(path)
     scans = scans[np.linspace(0, len(scans) - 1, count).astype(int)]
     atlas = sd.build_atlas(scans, learn_tissues=False)
-    sd.SSLClassifier().fit(sd.compute_fields(scans, atlas, folder / "warm-up.zarr"))
+    began = time.process_time()
+    fields = sd.compute_fields(scans, atlas, folder / "fields.zarr")
+    register = (time.process_time() - began) / count
+    chunks = list((folder / "fields.zarr" / "displacement").glob("c.*"))
+
+    sd.SSLClassifier().fit(fields)  # Compiles the kernels.
+    # Each subject many times over, so that a fit's fixed costs count for little.
+    many = fields[np.arange(REPEATS * count) % count].assign_coords(subject=range(REPEATS * count))
     tasks: list[Any] = []
     with Callback(pretask=lambda key, *_: tasks.append(key)):
         began = time.process_time()
-        fields = sd.compute_fields(scans, atlas, folder / "fields.zarr")
-        registered = time.process_time()
-        sd.SSLClassifier().fit(fields)
-        fitted = time.process_time()
-    chunks = list((folder / "fields.zarr" / "displacement").glob("c.*"))
-    totals = {
-        "register": registered - began,
-        "fit": fitted - registered,
-        "tasks": len(tasks),
-        "bytes": sum(chunk.stat().st_size for chunk in chunks),
-        "files": len(chunks),
+        classifier = sd.SSLClassifier().fit(many)
+        fit = (time.process_time() - began) / len(many)
+    maps = classifier.saab_.transform_array(np.zeros(classifier.saab_.field_shape_))
+    return {
+        "register": register,
+        "fit": fit,
+        "tasks": len(tasks) / len(many),
+        "store": sum(chunk.stat().st_size for chunk in chunks) / count,
+        "files": len(chunks) / count,
+        "scratch": sum(pooled.nbytes for pooled in maps),
+        "features": 4 * classifier.features(fields).shape[1],
     }
-    return {name: total / count for name, total in totals.items()}
 
 
 def scheduler_cost(tasks: int = 3000) -> float:
@@ -230,17 +237,20 @@ def plan(options: argparse.Namespace) -> list[bool]:
     task, count = measure(options, scheduler_cost).result, options.project_to
     print("a subject:", ", ".join(f"{name} {value:.3g}" for name, value in cost.items()))
     print(f"the scheduler: {task * 1e3:.2f} ms a task\n\nProjection for {count:,} subjects")
-    print(f"store: {count * cost['bytes'] / 1e9:.0f} GB in {count * cost['files']:,.0f} files")
-    print(f"scheduler: {count * cost['tasks'] * task / 60:.1f} min in all\n")
+    print(
+        *(f"{name} {count * cost[name] / 1e9:.3g} GB," for name in ("store", "scratch", "features"))
+    )
+    print(f"{count * cost['files']:,.0f} files in the store")
+    print(f"a fit's tasks take the scheduler {count * cost['tasks'] * task / 60:.1f} min\n")
     print("| Cores | Register, min | Writing, MB/s | Fit, min | Reading, MB/s |")
     print("| --: " * 5 + "|")
     for cores in (16, 64, 256, 1024):
         register, fit = (count * cost[stage] / cores for stage in ("register", "fit"))
-        fit = max(fit, count * (cost["tasks"] - 1) * task)
-        writing, reading = (count * cost["bytes"] / 1e6 / seconds for seconds in (register, fit))
-        print(
-            f"| {cores:,} | {register / 60:.1f} | {writing:,.0f} | {fit / 60:.1f} | {reading:,.0f} |"
-        )
+        fit = max(fit, count * cost["tasks"] * task)
+        megabytes = count * cost["store"] / 1e6
+        writing, reading = megabytes / register, 2 * megabytes / fit  # Layer 1 takes two passes.
+        cells = (cores, register / 60, writing, fit / 60, reading)
+        print("| {:,} | {:.1f} | {:,.0f} | {:.1f} | {:,.0f} |".format(*cells))
     return []
 
 
@@ -255,7 +265,7 @@ def parse_arguments() -> argparse.Namespace:
         (acdc, "2GB", {"presets": presets[:1]}),
         (huge, "1GB", {"shape": (512, 512, 256)}),
         (biobank, "1.5GB", {"subjects": (5000, 50_000), "shape": (12, 12, 6)}),
-        (plan, None, {"sample": 30, "project_to": 100_000}),
+        (plan, None, {"sample": 20, "project_to": 100_000}),
     ):
         command = commands.add_parser(benchmark.__name__)
         command.set_defaults(benchmark=benchmark)

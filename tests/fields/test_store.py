@@ -1,5 +1,7 @@
 import pickle
+import shutil
 import warnings
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -163,3 +165,12 @@ def test_what_is_not_fields_is_refused(tmp_path, fields, cause):
     with pytest.raises(InputError, match=cause):
         write_fields(fields, tmp_path / "f")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_store_of_format_1_still_opens(tmp_path):
+    """The archive was written by release 0.1.0, and must never be written again."""
+    shutil.unpack_archive(Path(__file__).with_name("store-format-1.zip"), tmp_path)
+    fields = open_fields(tmp_path)
+    np.testing.assert_array_equal(fields, np.arange(96).reshape(2, 3, 2, 2, 2, 2))
+    assert fields.label.values.tolist() == ["NOR", ""] and fields.tissue.all()
+    assert grid_of(fields).spacing == (1.5, 1, 1) and fields.attrs == {"preset": "default"}

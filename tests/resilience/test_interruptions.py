@@ -87,7 +87,7 @@ def test_register_outlasts_a_full_disk_a_kill_and_ctrl_c(
     before, interrupted = finished(), start(*command)
     wait_until(lambda: finished() > before)
     interrupted.send_signal(signal.SIGINT)
-    assert "Traceback" not in interrupted.communicate()[1] and interrupted.returncode
+    assert "Traceback" not in interrupted.communicate()[1] and interrupted.returncode == 1
 
     left = 8 - finished()
     assert run(*command) == 0 and len(registered) == left
