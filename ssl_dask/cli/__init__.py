@@ -5,10 +5,25 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from cyclopts import CycloptsError
+from cyclopts import App, CycloptsError, Parameter
 
+from .. import __version__
 from ..errors import InputError
-from .commands import app
+from .commands import check, features, fit, predict, register
+from .studies import demo, evaluate, reproduce
+
+app = App(
+    name="ssl-dask",
+    help="Classify heart disease from cine MRI. Research software, not a medical device.",
+    version=__version__,
+    help_format="plaintext",
+    suppress_keyboard_interrupt=False,
+    default_parameter=Parameter(negative=()),
+)
+for place, command in enumerate(
+    (demo, check, evaluate, fit, predict, register, features, reproduce)
+):
+    app.command(command, sort_key=place)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -19,6 +19,7 @@ def _as_typed(_: type, tokens: Sequence[Token]) -> str:
 
 Masks = Annotated[MaskSetting | None, Parameter(converter=_as_typed)]
 
+Several = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 Cohort = Annotated[str, Parameter(help="A folder of scans, or a manifest.")]
 CohortOrStore = Annotated[str, Parameter(help="A folder of scans, a manifest, or a field store.")]
 Model = Annotated[str, Parameter(help="A model that `ssl-dask fit` saved.")]
@@ -40,8 +41,25 @@ class Method:
     anatomy: str | None = None
     """A model or field store whose atlas and tissue model to borrow."""
 
-    def given(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+    template: Several = None
+    """For a cohort of warps: the image that they were made against, or the ED and ES images."""
+    template_mask: Several = None
+    """The template's mask, or its ED and ES masks."""
+
+    def arguments(self, cohort: str) -> dict[str, Any]:
+        """As the library takes them. A template becomes the anatomy."""
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        template = {
+            name: given.pop(name) for name in ("template", "template_mask") if name in given
+        }
+        if not template:
+            return given
+        from .. import build_atlas, read_cohort
+        from ..fields.store import is_field_store
+
+        if self.anatomy is not None or is_field_store(cohort):
+            raise InputError("--anatomy and field stores bring their own atlas. Drop --template.")
+        return given | {"anatomy": build_atlas(read_cohort(cohort), **given, **template)}
 
 
 @Parameter(name="*", group=Group.create_ordered("Resources"))
@@ -60,6 +78,9 @@ class Resources:
         from ..execution import resources
 
         return resources(self.workers, self.memory_limit, self.scratch, self.scheduler)
+
+
+DEFAULT_METHOD, THIS_MACHINE = Method(), Resources()
 
 
 def split_commas(values: list[str]) -> list[str]:

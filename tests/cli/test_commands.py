@@ -56,6 +56,8 @@ def test_help_imports_nothing_heavy():
         ("predict m.zarr f.zarr --out new.csv", "no model"),
         ("features m.zarr f.zarr --out new.xlsx", "ends in .csv"),
         ("reproduce f.zarr --out run --only table9", "table2, figure2, table3"),
+        ("fit f.zarr --out m.zarr --template ed.nii", "Drop --template"),
+        ("register nowhere --out new.zarr --export mine.csv", "is a file"),
         ("demo --out mine.csv", "is a file"),
     ],
 )
@@ -118,6 +120,19 @@ def test_one_bad_subject_is_named_and_the_others_finish(run, tmp_path, hearts, f
     assert sd.read_cohort("again.csv").ids == [*good.ids, "lost"]
     assert pd.read_csv("p.csv")["predicted"].isna().tolist() == [False] * 4 + [True]
     assert len(list((tmp_path / "pages").glob("*.html"))) == 5
+
+
+def test_exported_warps_come_back_with_their_template(run, hearts):
+    write_manifest(hearts[:2], "cohort.csv")
+    assert run("register cohort.csv --out f.zarr --masks ignore --export w")[0] == 0
+    ed, es = "w/exported-atlas/ed", "w/exported-atlas/es"
+    template = (
+        f"--template {ed}.nii.gz {es}.nii.gz --template-mask {ed}_mask.nii.gz {es}_mask.nii.gz"
+    )
+    status, said = run(f"register w/exported.csv --out back.zarr {template}")
+    assert status == 0, said
+    ours, back = (sd.open_fields(name)["lv_edv_ml"].values for name in ("f.zarr", "back.zarr"))
+    assert back == pytest.approx(ours, rel=0.15)
 
 
 def test_the_demo_evaluates_an_ordinary_cohort(run, tmp_path, monkeypatch):
