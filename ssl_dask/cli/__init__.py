@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from cyclopts import App, CycloptsError, Parameter
@@ -20,9 +20,17 @@ app = App(
     suppress_keyboard_interrupt=False,
     default_parameter=Parameter(negative=()),
 )
-for place, command in enumerate(
-    (demo, check, evaluate, fit, predict, register, features, reproduce)
-):
+COMMANDS: list[Callable[..., int]] = [
+    demo,
+    check,
+    evaluate,
+    fit,
+    predict,
+    register,
+    features,
+    reproduce,
+]
+for place, command in enumerate(COMMANDS):
     app.command(command, sort_key=place)
 
 

@@ -1,5 +1,7 @@
 """The commands that measure accuracy. Each docstring is its help."""
 
+from typing import Any
+
 from .options import (
     DEFAULT_METHOD,
     THIS_MACHINE,
@@ -65,7 +67,7 @@ def evaluate(
     """
     from .. import evaluation
 
-    scoring = {"model": model, "label_map": parse_label_map(label_map or [])}
+    scoring: dict[str, Any] = {"model": model, "label_map": parse_label_map(label_map or [])}
     with resources.apply():
         options = method.arguments(cohort) | scoring
         result = evaluation.evaluate(cohort, folds, repeats, seed, by, out=out, **options)
