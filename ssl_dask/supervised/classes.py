@@ -27,6 +27,13 @@ def balanced_weights(codes: np.ndarray) -> np.ndarray:
     return weights / weights.mean()
 
 
+def calibration_folds(codes: np.ndarray, count: int = 5) -> list[np.ndarray]:
+    """Masks of the subjects to hold out in turn. Equal classes stay equal in every fold."""
+    folds = pd.Series(codes).groupby(codes).cumcount().to_numpy() % count
+    spare = np.bincount(codes)[codes] > 1  # A class's only subject always trains.
+    return [spare & (folds == fold) for fold in np.unique(folds[spare])]
+
+
 def read_labels(fields: xr.DataArray, y: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
     """The labels that there are, and which subjects have one. None, NaN and "" are no label."""
     if y is None:

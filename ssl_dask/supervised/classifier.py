@@ -1,6 +1,7 @@
 """The estimator from deformation fields to a diagnosis."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,11 +16,11 @@ from ..fields.schema import as_fields
 from ..presets import DEFAULT, Preset, get_preset
 from ..storage import storable
 from ..subspace import DirectionalSaab
-from .classes import encode_classes, read_labels
+from .classes import calibration_folds, encode_classes, read_labels
 from .clinical import ClinicalFeatures, read_indices
 from .explanation import Explanation, explain
 from .extraction import Extractor
-from .reduction import Reducer, reduce_layers
+from .reduction import Reducer, reduce_rows
 from .reuse import Memo, join_family, memo_for
 from .svm import PairwiseSVM
 
@@ -95,12 +96,10 @@ class SSLClassifier(ClassifierMixin, BaseEstimator):
             fields,
             [(settings, supervision) for settings in extractor.settings],
             lambda: [Reducer.fit(table, labelled, codes, preset) for table in tables],
-            lambda layer: 2 * layer[1].nbytes,
+            lambda layer: layer[1].nbytes * (1 + len(layer[2])),
         )
-        reducers, fitted, held_out = zip(*layers, strict=True)
-        unseen = np.hstack(held_out)
-        seen = unseen if preset.ridge else np.hstack(fitted)
-        self._fit_svms(seen, unseen, read_indices(fields)[labelled], codes, preset)
+        reducers, outputs, by_fold = zip(*layers, strict=True)
+        self._fit_svms(outputs, by_fold, read_indices(fields)[labelled], codes, preset)
         self.classes_, self.extractor_, self.reducers_ = classes, extractor, list(reducers)
         return self
 
@@ -139,8 +138,9 @@ class SSLClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         extractor = self.extractor_
         if extractor.regional:
-            tables = extractor.gather(extractor.tables(fields, self._memo))
-            values = np.hstack([table.reshape(len(table), -1) for table in tables])
+            (rows,) = extractor.gather(extractor.rows(fields, self._memo))
+            tables = extractor.split(rows)
+            values = rows[:, : sum(table[0].size for table in tables)]
             names = [
                 f"layer{layer}_{direction}_{statistic}_filter{number}"
                 for layer, table in enumerate(tables, 1)
@@ -195,33 +195,32 @@ class SSLClassifier(ClassifierMixin, BaseEstimator):
 
     def _outputs(self, fields: xr.DataArray) -> np.ndarray:
         check_is_fitted(self)
-        tables = self.extractor_.tables(fields, self._memo)
-        return reduce_layers(self.reducers_, tables, self.extractor_.task_bytes)
+        rows = self.extractor_.rows(fields, self._memo)
+        return reduce_rows(rows, self.extractor_, self.reducers_)
 
     def _fit_svms(
         self,
-        seen: np.ndarray,
-        unseen: np.ndarray,
+        outputs: Sequence[np.ndarray],
+        by_fold: Sequence[list[np.ndarray]],
         table: pd.DataFrame,
         codes: np.ndarray,
         preset: Preset,
     ) -> None:
-        def svm() -> PairwiseSVM:
+        def fit_svm(rows: np.ndarray | slice, *beside: np.ndarray) -> PairwiseSVM:
+            trials = (
+                (tested[rows], np.hstack([*layers, *beside])[rows])
+                for tested, *layers in zip(calibration_folds(codes), *by_fold, strict=True)
+            )
             # A ridge shrinks what is uninformative, and standardising would blow it up again.
-            return PairwiseSVM(preset.kernel, preset.C, standardize=not preset.ridge)
+            svm = PairwiseSVM(preset.kernel, preset.C, standardize=not preset.ridge)
+            return svm.fit(np.hstack([*outputs, *beside])[rows], codes[rows], trials)
 
-        svms = {"ssl": svm().fit(seen, codes, unseen)}
+        self.svms_, self.clinical_ = {"ssl": fit_svm(slice(None))}, None
         clinical = ClinicalFeatures.fit(table)
-        if clinical is not None:
-            rows = clinical.covers(table)
-            if np.array_equal(np.unique(codes[rows]), np.unique(codes)):
-                indices = clinical.transform(table)[rows]
-                # The same yardstick beside every preset.
-                svms["indices"] = PairwiseSVM(DEFAULT.kernel, DEFAULT.C, False).fit(
-                    indices, codes[rows]
-                )
-                if preset.indices:
-                    both = [np.hstack([outputs[rows], indices]) for outputs in (seen, unseen)]
-                    svms["all"] = svm().fit(both[0], codes[rows], both[1])
-        self.svms_ = svms
-        self.clinical_ = clinical if "indices" in svms else None
+        if clinical is None or set(codes[rows := clinical.covers(table)]) != set(codes):
+            return
+        self.clinical_, indices = clinical, clinical.transform(table)
+        yardstick = PairwiseSVM(DEFAULT.kernel, DEFAULT.C, standardize=False)
+        self.svms_["indices"] = yardstick.fit(indices[rows], codes[rows])
+        if preset.indices:
+            self.svms_["all"] = fit_svm(rows, indices)

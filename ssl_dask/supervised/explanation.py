@@ -18,7 +18,7 @@ from ..fields.schema import TISSUE_DIMS
 from .channels import ES
 from .clinical import read_indices
 from .extraction import Extractor, as_table
-from .reduction import reduce_layers
+from .reduction import reduce_rows
 from .regions import region_gradient
 from .svm import PairwiseSVM
 from .trace import input_gradient
@@ -112,12 +112,12 @@ def explain(model: "SSLClassifier", fields: xr.DataArray, label: Any, against: A
     extractor.space.check(fields)
     lazy = extractor.inputs(fields)
     pooled = extractor.saab.transform(lazy)
-    arrays = extractor.gather([layer.data for layer in (*pooled, lazy)])
+    arrays = extractor.gather(*(layer.data for layer in (*pooled, lazy)))
     *maps, inputs = (array[0] for array in arrays)
-    weights = [extractor.weights(layer) if extractor.regional else None for layer in pooled]
+    weights = [extractor.weights(layer) for layer in pooled]
     tables = [as_table(values[None], w) for values, w in zip(maps, weights, strict=True)]
-    point = reduce_layers(model.reducers_, tables, 0)[0]
-    reference = reduce_layers(model.reducers_, [np.zeros_like(t) for t in tables], 0)[0]
+    row = np.concatenate([table.ravel() for table in tables])
+    point, reference = reduce_rows(np.array([row, 0 * row]), extractor, model.reducers_)
 
     outputs, svm, index_names = len(point), model.svms_["ssl"], []
     indices = read_indices(fields)
@@ -146,7 +146,9 @@ def explain(model: "SSLClassifier", fields: xr.DataArray, label: Any, against: A
         if its_weights is not None:
             gradient = region_gradient(as_table(values[None], None)[0], its_weights, gradient)
         map_slopes.append(gradient.reshape(values.shape))
-    evidence = input_gradient(extractor.saab, inputs, maps, map_slopes) * inputs.astype(float)
+    evidence = input_gradient(
+        extractor.layers, extractor.saab.anchors_, inputs, maps, map_slopes
+    ) * inputs.astype(float)
 
     score, baseline = np.sum(svm.margins([point, reference]) * contrast, axis=(1, 2))
     by_layer = [part.sum() for part in np.split(parts[:outputs], ends)]

@@ -7,7 +7,8 @@ statistics.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Self
+from math import prod
+from typing import Any, Self, cast
 
 import dask.array as da
 import numpy as np
@@ -18,6 +19,8 @@ from ..fields.schema import DIMS, chunked
 from ..presets import Preset
 from ..storage import storable
 from ..subspace import DirectionalSaab
+from ..subspace.layers import Layer, plan_layers, pooled_map
+from ..subspace.pieces import _naming_subjects
 from .channels import Channel, derive_channels, name_channels
 from .regions import STATISTICS, region_statistics, region_weights
 from .reuse import Memo
@@ -46,9 +49,12 @@ class Extractor:
         inputs = extractor.inputs(fields)
 
         def fit_layers() -> list[tuple[np.ndarray, np.ndarray, Table]]:
-            tables = extractor._tabulate(saab.fit_transform(inputs))
+            maps = saab.fit_transform(inputs)
             # Letting go of each map in turn frees its memory or scratch space.
-            ready = [keep_in_slabs(tables.pop(0)) for _ in range(preset.layers)]
+            ready = [
+                keep_in_slabs(extractor._tabulate(maps.pop(0), shape))
+                for shape in extractor.table_shapes
+            ]
             # In the order in which they load, so that a saved model rounds alike.
             anchors = map(np.ascontiguousarray, saab.anchors_)
             return list(zip(anchors, saab.energies_, ready, strict=True))
@@ -58,19 +64,43 @@ class Extractor:
         saab.field_shape_ = inputs.shape[1:]
         return extractor, tables
 
-    def tables(self, fields: xr.DataArray, memo: Memo) -> list[Table]:
-        """Small tables are computed, and large ones are lazy, in chunks of whole subjects."""
+    def rows(self, fields: xr.DataArray, memo: Memo) -> Table:
+        """A row for each subject, which `split` turns into tables. Lazy, if they are large."""
         self.space.check(fields)
 
-        def make() -> list:
-            tables = self._tabulate(self.saab.transform(self.inputs(fields)))
-            size = sum(table.nbytes for table in tables)
-            if size <= SMALL_BYTES:
-                return self.gather(tables)
-            return _keep_together(tables, self.task_bytes) if size <= memo.room else tables
+        def make() -> list[Table]:
+            rows = self._lazy_rows(fields)
+            if rows.nbytes <= SMALL_BYTES:
+                rows = self.gather(rows)[0]
+            elif rows.nbytes <= memo.room:
+                rows = keep(rows, description="Saab layers", task_bytes=self.task_bytes)[0]
+            return [rows] * len(self.layers)
 
         settings = list(zip(self.settings, self.saab.anchors_, strict=True))
-        return memo.layers(fields, settings, make, lambda table: table.nbytes)
+        return memo.layers(fields, settings, make, lambda rows: rows.nbytes // len(settings))[-1]
+
+    def split(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Each layer's table. The rows may go on to deeper layers."""
+        parts = np.split(rows, np.cumsum([prod(shape) for shape in self.table_shapes]), axis=1)
+        return [
+            part.reshape(-1, *shape) for part, shape in zip(parts, self.table_shapes, strict=False)
+        ]
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        saab = self.saab
+        return plan_layers(saab.field_shape_, saab.filters, saab.windows, saab.pool, saab.interlace)
+
+    @cached_property
+    def table_shapes(self) -> list[tuple[int, int, int]]:
+        return [
+            (
+                len(self.directions),
+                len(self.statistics) if self.regional else prod(layer.pooled_shape),
+                layer.filters,
+            )
+            for layer in self.layers
+        ]
 
     @property
     def regional(self) -> bool:
@@ -97,7 +127,7 @@ class Extractor:
 
     @property
     def task_bytes(self) -> int:
-        return COPIES * max(2 * BATCH_BYTES, 4 * int(np.prod(self.space.shape)))
+        return COPIES * max(2 * BATCH_BYTES, 4 * prod(self.space.shape))
 
     def inputs(self, fields: xr.DataArray) -> xr.DataArray:
         """What the Saab layers see, lazily."""
@@ -113,36 +143,43 @@ class Extractor:
         coords = {"subject": fields["subject"].values, "direction": self.directions}
         return xr.DataArray(derived, dims=DIMS, coords=coords)
 
-    def weights(self, pooled: xr.DataArray) -> np.ndarray:
+    def weights(self, pooled: xr.DataArray) -> np.ndarray | None:
         """(direction, region, voxel): each region's weights on a layer's pooled map."""
-        by_phase = region_weights(self._regions, pooled)
-        return by_phase[[channel.phase for channel in self.channels]]
+        if not self.regional:
+            return None
+        return region_weights(self._regions, pooled)[[channel.phase for channel in self.channels]]
 
-    def gather(self, tables: list) -> list[np.ndarray]:
-        if isinstance(tables[0], np.ndarray):
-            return tables
-        return list(compute(*tables, description="Saab layers", task_bytes=self.task_bytes))
+    def gather(self, *arrays: Table) -> tuple[np.ndarray, ...]:
+        if isinstance(arrays[0], np.ndarray):
+            return cast(tuple[np.ndarray, ...], arrays)
+        return compute(*arrays, description="Saab layers", task_bytes=self.task_bytes)
 
     @property
     def _regions(self) -> np.ndarray:
         return np.stack(list(self.space.coarse.regions.values()), axis=1)
 
-    def _tabulate(self, maps: list[xr.DataArray]) -> list[da.Array]:
-        tables = []
-        for pooled in maps:
-            whole = pooled.data.rechunk(dict.fromkeys(range(1, 6), -1), method="tasks")
-            _, directions, *space, channels = whole.shape
-            weights = self.weights(pooled) if self.regional else None
-            rows = len(self.statistics) if self.regional else int(np.prod(space))
-            tables.append(
-                whole.map_blocks(
-                    partial(as_table, weights=weights),
-                    drop_axis=(3, 4),
-                    chunks=(whole.chunks[0], directions, rows, channels),
-                    meta=np.empty((0,) * 4, np.float32),
-                )
-            )
-        return tables
+    def _lazy_rows(self, fields: xr.DataArray) -> da.Array:
+        """One task takes a batch through every layer, so that no map waits in memory."""
+        weights = [self.weights(pooled) for pooled in self.saab.transform(self.inputs(fields[:1]))]
+        inputs = self.inputs(fields).data if self.regional else _whole_subjects(fields)
+        subjects = da.from_array(fields["subject"].values.astype(str), inputs.chunks[:1])
+        return da.blockwise(
+            partial(_rows, layers=self.layers, anchors=self.saab.anchors_, weights=weights),
+            "sf",
+            *(inputs, "sdxyzp", subjects, "s"),
+            new_axes={"f": sum(map(prod, self.table_shapes))},
+            concatenate=True,
+            meta=np.empty((0, 0), np.float32),
+        )
+
+    def _tabulate(self, pooled: xr.DataArray, shape: tuple[int, ...]) -> da.Array:
+        whole = pooled.data.rechunk(dict.fromkeys(range(1, 6), -1), method="tasks")
+        return whole.map_blocks(
+            partial(as_table, weights=self.weights(pooled)),
+            drop_axis=(3, 4),
+            chunks=(whole.chunks[0], *shape),
+            meta=np.empty((0,) * 4, np.float32),
+        )
 
 
 def as_table(maps: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
@@ -150,11 +187,14 @@ def as_table(maps: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     return table if weights is None else region_statistics(table, weights)
 
 
-def _keep_together(tables: list[da.Array], task_bytes: int) -> list[da.Array]:
-    """Kept one by one, each layer would compute the layers before it again."""
-    rows = [table.rechunk({0: tables[0].chunks[0]}).reshape(len(table), -1) for table in tables]
-    (kept,) = keep(da.hstack(rows), description="Saab layers", task_bytes=task_bytes)
-    return [kept.blocks[:, layer].reshape(table.shape) for layer, table in enumerate(tables)]
+def _rows(
+    batch: np.ndarray, subjects: np.ndarray, layers: list[Layer], anchors: list, weights: list
+) -> np.ndarray:
+    batch, tables = np.ascontiguousarray(batch), []
+    for layer, its_anchors, its_weights in zip(layers, anchors, weights, strict=True):
+        batch = _naming_subjects(subjects.tolist(), pooled_map, batch, layer, its_anchors)
+        tables.append(as_table(batch, its_weights).reshape(len(batch), -1))
+    return np.hstack(tables)
 
 
 def _whole_subjects(fields: xr.DataArray) -> da.Array:

@@ -9,9 +9,15 @@ from dask.delayed import delayed
 from ..execution import compute
 from ..presets import Preset
 from ..storage import storable
+from .classes import calibration_folds
+from .extraction import Extractor
 from .lag import LabelAssistedRegression
 from .selection import EntropySelector
 from .slabs import Table, in_memory
+
+MOST_SUBJECTS_TO_NEST = 2000
+"""Leave-one-out outputs share their chance patterns, which makes a small cohort look predictable.
+Refitting within each calibration fold mends that, and a large cohort does not need it."""
 
 
 @storable("layer-reducer")
@@ -22,9 +28,26 @@ class Reducer:
 
     @classmethod
     def fit(
+        cls, table: Table, labelled: np.ndarray, codes: np.ndarray, preset: Preset
+    ) -> tuple[Self, np.ndarray, list[np.ndarray]]:
+        """The reducer, the outputs that the SVM trains on, and those of each calibration fold."""
+        reducer, training, left_out = cls._fit(table, labelled, codes, preset)
+        folds = calibration_folds(codes)
+        if not preset.ridge:
+            return reducer, training, [np.where(f[:, None], left_out, training) for f in folds]
+        if not preset.regional or len(codes) > MOST_SUBJECTS_TO_NEST:
+            return reducer, training, [training] * len(folds)
+        own, by_fold = in_memory(table[labelled]), []
+        for tested in folds:
+            inner, inner_training, _ = cls._fit(own, ~tested, codes[~tested], preset)
+            by_fold.append(inner.transform(own))
+            by_fold[-1][~tested] = inner_training
+        return reducer, training, by_fold
+
+    @classmethod
+    def _fit(
         cls, table: Table, labelled: np.ndarray, y: np.ndarray, preset: Preset
     ) -> tuple[Self, np.ndarray, np.ndarray]:
-        """The reducer, and the labelled subjects' outputs: as fitted, and with each left out."""
         reducer, outputs = cls([], []), []
         for direction in range(table.shape[1]):
             block = table[:, direction]
@@ -38,7 +61,7 @@ class Reducer:
             reducer.selectors.append(selector)
             reducer.regressions.append(lag)
         fitted, held_out = np.concatenate(outputs, axis=2)
-        return reducer, fitted, held_out
+        return reducer, held_out if preset.ridge else fitted, held_out
 
     def transform(self, table: np.ndarray) -> np.ndarray:
         steps = zip(self.selectors, self.regressions, table.swapaxes(0, 1), strict=True)
@@ -59,21 +82,13 @@ class Reducer:
         return [len(lag.intercept_) for lag in self.regressions]
 
 
-def reduce_layers(reducers: list[Reducer], tables: list[Table], task_bytes: int) -> np.ndarray:
-    """Every layer's outputs, side by side. Lazy tables are computed in one pass."""
-    if isinstance(tables[0], np.ndarray):
-        return _reduce(reducers, *tables)
-    sent_once = delayed(reducers, traverse=False)
-    # Optimised apart, each layer's graph would compute the layers before it again.
-    batches = [
-        table.rechunk(tables[0].chunks[:1] + table.shape[1:], method="tasks")
-        .to_delayed(optimize_graph=False)
-        .ravel()
-        for table in tables
-    ]
-    parts = [delayed(_reduce)(sent_once, *batch) for batch in zip(*batches, strict=True)]
-    return np.vstack(compute(*parts, description="Saab layers and LAG", task_bytes=task_bytes))
-
-
-def _reduce(reducers: list[Reducer], *tables: np.ndarray) -> np.ndarray:
-    return np.hstack([r.transform(table) for r, table in zip(reducers, tables, strict=True)])
+def reduce_rows(rows: Table, extractor: Extractor, reducers: list[Reducer]) -> np.ndarray:
+    """Every layer's outputs, side by side."""
+    if isinstance(rows, np.ndarray):
+        tables = zip(reducers, extractor.split(rows), strict=True)
+        return np.hstack([reducer.transform(table) for reducer, table in tables])
+    sent_once = delayed(extractor, traverse=False), delayed(reducers, traverse=False)
+    parts = [delayed(reduce_rows)(batch, *sent_once) for batch in rows.to_delayed().ravel()]
+    return np.vstack(
+        compute(*parts, description="Saab layers and LAG", task_bytes=extractor.task_bytes)
+    )

@@ -1,11 +1,11 @@
 """A class-weighted SVM for each pair of classes, with calibrated probabilities."""
 
+from collections.abc import Iterable
 from copy import copy
 from itertools import combinations
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp
@@ -16,10 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..errors import InputError
 from ..storage import storable
-from .classes import balanced_weights, encode_classes
+from .classes import balanced_weights, calibration_folds, encode_classes
 
 KERNELS = ("linear", "rbf")
-CALIBRATION_FOLDS = 5
+
+Trial = tuple[np.ndarray, np.ndarray]
 
 
 def log_probabilities(margins: np.ndarray) -> np.ndarray:
@@ -77,8 +78,11 @@ class PairwiseSVM(ClassifierMixin, BaseEstimator):
         self.C = C
         self.standardize = standardize
 
-    def fit(self, X: ArrayLike, y: ArrayLike, held_out: ArrayLike | None = None) -> Self:
-        """`held_out` is what `X` would be for unseen subjects, if that differs. It calibrates."""
+    def fit(self, X: ArrayLike, y: ArrayLike, trials: Iterable[Trial] | None = None) -> Self:
+        """`trials` calibrate the probabilities, and are needed if `X` was made with the labels.
+
+        Each is a mask of subjects to test, and what `X` would be had their labels been unknown.
+        """
         if self.kernel not in KERNELS:
             raise InputError(f"kernel must be one of {KERNELS}, not {self.kernel!r}.")
         X = np.asarray(X, dtype=float)
@@ -88,7 +92,7 @@ class PairwiseSVM(ClassifierMixin, BaseEstimator):
         spread = np.sqrt(np.average((X - self.mean_) ** 2, axis=0, weights=balance))
         self.scale_ = np.where(self.standardize & (spread > 1e-9), spread, 1.0)
         self._fit_pairs(X, codes, self.C)
-        self._calibrate(X, codes, X if held_out is None else np.asarray(held_out))
+        self._calibrate(trials or [(tested, X) for tested in calibration_folds(codes)], codes)
         return self
 
     def margins(self, X: ArrayLike) -> np.ndarray:
@@ -151,22 +155,23 @@ class PairwiseSVM(ClassifierMixin, BaseEstimator):
             supports = self.weights_.any(axis=0)
             self.support_, self.weights_ = X[supports], self.weights_[:, supports]
 
-    def _calibrate(self, X: np.ndarray, codes: np.ndarray, held_out: np.ndarray) -> None:
-        # Dealing each class out from the first fold keeps equal classes equal in every fold.
-        folds = pd.Series(codes).groupby(codes).cumcount().to_numpy() % CALIBRATION_FOLDS
-        folds[np.bincount(codes)[codes] == 1] = -1  # A class's only subject always trains.
-        tested = folds >= 0
-        margins = np.zeros((len(X), len(self.classes_), len(self.classes_)))
-        for fold in np.unique(folds[tested]):
-            train = folds != fold
-            # The copy keeps the scaling: in a fold, a seed's output may hardly vary at all.
+    def _calibrate(self, trials: Iterable[Trial], codes: np.ndarray) -> None:
+        classes = len(self.classes_)
+        margins, scored = np.zeros((len(codes), classes, classes)), np.zeros(len(codes), bool)
+        for tested, X in trials:
+            if not tested.any() or len(np.unique(codes[~tested])) < classes:
+                continue
+            # Standardising again would blow up a seed's output that hardly varies in this fold.
             inner = copy(self)
+            if not self.standardize:
+                inner.mean_, inner.scale_ = np.zeros(X.shape[1]), np.ones(X.shape[1])
             # The same total cost keeps the margins on the scale of the final model's.
-            inner._fit_pairs(X[train], codes[train], self.C / train.mean())
-            margins[~train] = inner.margins(held_out[~train])
-        bias = majority_bias(margins[tested], codes[tested])
-        self.intercepts_ -= bias[np.triu_indices(len(bias), 1)]
-        self.sharpness_ = fit_sharpness(margins[tested] - bias, codes[tested])
+            inner._fit_pairs(X[~tested], codes[~tested], self.C / np.mean(~tested))
+            margins[tested] = inner.margins(X[tested])
+            scored |= tested
+        bias = majority_bias(margins[scored], codes[scored])
+        self.intercepts_ -= bias[np.triu_indices(classes, 1)]
+        self.sharpness_ = fit_sharpness(margins[scored] - bias, codes[scored])
 
 
 def _fit_linear(

@@ -6,28 +6,30 @@ input therefore sums to exactly what the input adds to the score.
 
 import numpy as np
 
-from ..subspace import DirectionalSaab
-from ..subspace.layers import Layer, plan_layers
+from ..subspace.layers import Layer
 from ..subspace.pooling import pooled_responses
 
 NO_POOL = (1, 1, 1)
 
 
 def input_gradient(
-    saab: DirectionalSaab, inputs: np.ndarray, maps: list[np.ndarray], slopes: list[np.ndarray]
+    layers: list[Layer],
+    all_anchors: list[np.ndarray],
+    inputs: np.ndarray,
+    maps: list[np.ndarray],
+    slopes: list[np.ndarray],
 ) -> np.ndarray:
     """For one subject's (direction, x, y, z, phase), its pooled maps, and the slopes by those."""
-    layers = plan_layers(inputs.shape, saab.filters, saab.windows, saab.pool, saab.interlace)
     volumes = [layers[0].volumes(inputs[None])[0], *maps[:-1]]
     gradient = np.zeros_like(maps[-1])
-    steps = zip(layers, saab.anchors_, volumes, slopes, strict=True)
+    steps = zip(layers, all_anchors, volumes, slopes, strict=True)
     for layer, anchors, volume, its_slopes in reversed(list(steps)):
         responses = pooled_responses(
             np.ascontiguousarray(volume[None]), anchors, layer.window, NO_POOL
         )[0]
         gradient = _unfilter(_unpool(gradient + its_slopes, responses, layer), anchors, layer)
     directions, x, y, z, phases = inputs.shape
-    if saab.interlace:
+    if layers[0].interlace:
         return gradient.reshape(inputs.shape)
     return gradient.reshape(directions, x, y, phases, z).swapaxes(3, 4)
 
