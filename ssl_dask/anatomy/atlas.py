@@ -84,6 +84,7 @@ def mean_heart(hearts: Sequence[PosedHeart], guided: bool) -> tuple[np.ndarray, 
             HEART_GRID.spacing,
             registration_settings(guided),
             in_parallel,
+            guided=guided,
         )
         for phase in range(2)
     ]

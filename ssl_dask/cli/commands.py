@@ -88,7 +88,7 @@ def predict(
     report
         A folder for an HTML page on each subject.
     """
-    from ..evaluation.sample import absent_from, check_masks
+    from ..evaluation.sample import absent_from, check_masks, default_masks
     from ..execution import resumable
     from ..model.cardiac import cohort_or_fields, load_model
 
@@ -96,12 +96,13 @@ def predict(
     with resources.apply(), resumable(out):
         fitted, subjects = load_model(model), cohort_or_fields(cohort)
         check_masks(subjects, masks)
+        setting = masks or default_masks(fitted.masks)
         if report is None:
-            table = fitted.diagnose(subjects, masks)
+            table = fitted.diagnose(subjects, setting)
         else:
             from ..report import write_subject_reports
 
-            table = write_subject_reports(fitted, subjects, report, masks)
+            table = write_subject_reports(fitted, subjects, report, setting)
         save_table(table.drop(columns="scan"), out)
     refused = table["predicted"].isna()
     print(describe_diagnoses(table[~refused]), end="")
@@ -159,7 +160,7 @@ def features(
     out
         The CSV file to write, with a row a subject.
     """
-    from ..evaluation.sample import absent_from, check_masks
+    from ..evaluation.sample import absent_from, check_masks, default_masks
     from ..execution import resumable
     from ..model.cardiac import cohort_or_fields, load_model
 
@@ -167,7 +168,8 @@ def features(
     with resources.apply(), resumable(out):
         fitted, subjects = load_model(model), cohort_or_fields(cohort)
         check_masks(subjects, masks)
-        table = fitted.features(subjects, masks)
+        setting = masks or default_masks(fitted.masks)
+        table = fitted.features(subjects, setting)
         save_table(table.reset_index(), out)
     empty = dict.fromkeys(
         table.index[table.isna().all(axis=1)], "Not registered: its row is empty."

@@ -25,7 +25,7 @@ CohortOrStore = Annotated[str, Parameter(help="A folder of scans, a manifest, or
 Model = Annotated[str, Parameter(help="A model that `ssl-dask fit` saved.")]
 TestedMasks = Annotated[
     Masks,
-    Parameter(help="Only `use` reads these subjects' masks. By default, as the model was fitted."),
+    Parameter(help="Only `use` reads masks: the default, unless the model ignored them."),
 ]
 
 

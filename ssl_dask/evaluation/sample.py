@@ -164,6 +164,11 @@ def check_masks(subjects: Subjects, masks: str | None, training: bool = False) -
         )
 
 
+def default_masks(fitted_with: str) -> str:
+    """A model that has seen only rough outlines would misread drawn ones. Any other uses them."""
+    return "ignore" if fitted_with == "ignore" else "use"
+
+
 def absent_from(source: Any) -> dict[str, str]:
     """The subjects that a store or `compute_fields` was given but has no field for, and why."""
     if isinstance(source, xr.DataArray):

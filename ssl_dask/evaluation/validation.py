@@ -27,6 +27,7 @@ from .sample import (
     absent_from,
     check_masks,
     columns_of,
+    default_masks,
     read_sample,
     relabel,
     subgroups,
@@ -68,7 +69,7 @@ def evaluate(
     folds, repeats, seed: stratified folds, drawn anew each repeat. A `fold` column replaces them.
     by: a column, such as the site, to give figures for each value of.
     preset, masks, controls, anatomy, classifier: as for CardiacClassifier. By default masks are
-        used, or treated as `model` was told to.
+        used, unless `model` was fitted ignoring them.
     model: a fitted model or its path, to score instead of cross-validating.
     label_map: new names for the cohort's labels, such as {"ARV": "RV"}.
     out: a folder for the result's files. With it, an interrupted run goes on where it stopped.
@@ -90,7 +91,7 @@ def evaluate(
     check_masks(subjects, masks)
     settings = {
         "preset": template.preset,
-        "masks": masks or template.masks,
+        "masks": masks or default_masks(template.masks),
         "controls": template.controls,
         "seed": int(seed),
         "by": by,

@@ -14,5 +14,5 @@ if __name__ == "__main__":
     model = fit_tissue_model(range(HEARTS), practice_scan, LEVELS)
     assert model is not None
     for stage, level in zip(model.stages, LEVELS, strict=True):
-        stage.biases[-1][RV] += RV_LOG_ODDS * (level > 0)
+        stage.biases[-1][RV] += RV_LOG_ODDS * (level == 1)
     save_generic(model)

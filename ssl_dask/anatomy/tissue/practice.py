@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from ssl_dask.anatomy.generated import LABELS, generate_heart
 from ssl_dask.anatomy.slices import resample_slices, slices_first
-from ssl_dask.cohort.scan import LV, RV, Scan
+from ssl_dask.cohort.scan import LV, MYOCARDIUM, RV, Scan
 
 
 def practice_scan(seed: int) -> Scan:
@@ -24,12 +24,15 @@ def practice_scan(seed: int) -> Scan:
         return resample_slices(random.normal(size=(planes, *map(len, knots))), knots, axes)
 
     # The RV's blood may be darker or brighter than the LV's.
-    right = ndimage.gaussian_filter((masks == RV).astype(np.float32), (0, 0.5, 1, 1))
+    right = _softly(masks == RV)
     # And its trabeculae may not show.
     images = images + random.uniform(0, 0.7) * right * (
         np.percentile(images[masks == RV], 80) - images
     )
     images = images * (1 + random.uniform(-0.25, 0.4) * right)
+    # After a contrast agent, muscle is nearly as bright as blood.
+    blood = np.median(images[masks == LV])
+    images += random.random() ** 3 * 0.6 * _softly(masks >= MYOCARDIUM) * (blood - images)
     # Real hearts are not round, and no two slices or frames show anything in quite the same place.
     bend = random.uniform(0, 4) * smooth_noise(45, 2) + _swelling(masks, scan.spacing, random)
     tilt = np.outer(np.arange(depth) - depth / 2, random.normal(0, 0.12, 2)) * scan.spacing[2]
@@ -52,6 +55,10 @@ def practice_scan(seed: int) -> Scan:
     kept = slice(first, max(depth - last, first + 6))
     images, masks = (np.moveaxis(stack[:, kept], 1, -1) for stack in (images, masks))
     return replace(scan, images=images, masks=masks, affine=scan.affine @ stretch)
+
+
+def _softly(region: np.ndarray) -> np.ndarray:
+    return ndimage.gaussian_filter(region.astype(np.float32), (0, 0.5, 1, 1))
 
 
 def _swelling(masks: np.ndarray, spacing: np.ndarray, random: np.random.Generator) -> np.ndarray:
