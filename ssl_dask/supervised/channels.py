@@ -30,7 +30,9 @@ def name_channels(names: tuple[str, ...], space: FieldSpace) -> list[Channel]:
     """The preset's channels. With no outline to define the wall, displacements and volume."""
     if space.tissue is None:
         directions, *_, phases = space.shape
-        quantities = [*enumerate(space.directions), *[("volume", "volume")] * (directions == 3)]
+        quantities: list[tuple[str | int, str]] = [*enumerate(space.directions)]
+        if directions == 3:
+            quantities.append(("volume", "volume"))
         return [
             Channel(f"{space.phases[phase].lower()}_{name}", quantity, phase)
             for phase in range(phases)

@@ -69,7 +69,7 @@ class Extractor:
         self.space.check(fields)
 
         def make() -> list[Table]:
-            rows = self._lazy_rows(fields)
+            rows: Any = self._lazy_rows(fields)
             if rows.nbytes <= SMALL_BYTES:
                 rows = self.gather(rows)[0]
             elif rows.nbytes <= memo.room:

@@ -1,7 +1,7 @@
 """Supervised dimension reduction: CE-FS, then LAG, for each direction of one layer's table."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from dask.delayed import delayed
@@ -50,7 +50,7 @@ class Reducer:
     ) -> tuple[Self, np.ndarray, np.ndarray]:
         reducer, outputs = cls([], []), []
         for direction in range(table.shape[1]):
-            block = table[:, direction]
+            block: Any = table[:, direction]
             if preset.regional:  # Narrow, so it needs no Gram matrix however many its subjects.
                 block = in_memory(block)
             block = block if labelled.all() else block[labelled]

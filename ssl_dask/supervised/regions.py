@@ -33,7 +33,9 @@ def region_statistics(maps: np.ndarray, weights: np.ndarray) -> np.ndarray:
     centred = maps - centre
     mean = weights @ centred
     variance = np.maximum(weights @ np.square(centred, out=centred) - mean**2, 0)
-    return np.concatenate([mean + centre * weights.any(axis=2)[..., None], np.sqrt(variance)], 2)
+    return np.concatenate(
+        [mean + centre * weights.any(axis=2, keepdims=True), np.sqrt(variance)], 2
+    )
 
 
 def region_gradient(maps: np.ndarray, weights: np.ndarray, slopes: np.ndarray) -> np.ndarray:

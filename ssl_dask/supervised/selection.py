@@ -1,8 +1,9 @@
 """CE-FS: keep the channels whose entropy, summed over the classes, is lowest."""
 
 import math
-from typing import Self
+from typing import Self, TypeVar
 
+import dask.array as da
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import xlogy
@@ -15,6 +16,7 @@ from .classes import balanced_weights, encode_classes
 from .slabs import Table, sum_slabs
 
 BINS = 8
+TableT = TypeVar("TableT", np.ndarray, da.Array)
 
 
 def departure_sums(slab: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -81,7 +83,7 @@ class EntropySelector(TransformerMixin, BaseEstimator):
             self.channels_ = np.sort(ranked[: math.ceil(self.keep * len(ranked))])
         return self
 
-    def transform(self, X: Table) -> Table:
+    def transform(self, X: TableT) -> TableT:
         check_is_fitted(self)
         if isinstance(X, np.ndarray):
             return X.take(self.channels_, axis=2).reshape(len(X), -1)

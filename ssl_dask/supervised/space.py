@@ -151,8 +151,10 @@ class FieldSpace:
         voxels = np.empty(shape, np.intp)
         for z in range(shape[2]):
             later = round(np.interp(z, *self._extents))
-            knots = ([0, *rings, rings[1] + 1e3] for rings in (radii[:, 0, z], radii[:, 1, later]))
-            moved = np.interp(np.abs(ed), *knots) * np.exp(1j * np.angle(ed)) - es[0, 0]
+            before, after = (
+                [0, *rings, rings[1] + 1e3] for rings in (radii[:, 0, z], radii[:, 1, later])
+            )
+            moved = np.interp(np.abs(ed), before, after) * np.exp(1j * np.angle(ed)) - es[0, 0]
             x, y = np.rint([moved.real / dx, moved.imag / dy]).astype(int)
             voxels[..., z] = np.ravel_multi_index((x, y, later), shape, mode="clip")
         return voxels
@@ -165,7 +167,7 @@ class FieldSpace:
     @cached_property
     def _extents(self) -> np.ndarray:
         """(phase, 2): the LV's first and last slice."""
-        filled = (self._outline >= MYOCARDIUM).any(axis=(1, 2))
+        filled = (self._outline >= MYOCARDIUM).sum(axis=(1, 2))
         return np.array([np.flatnonzero(slices)[[0, -1]] for slices in filled])
 
     @cached_property
