@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a serial kernel that releases the GIL, so that dask's threads run side by side."""
-    compiled = numba.njit(
+    compiled: Any = numba.njit(
         function, nogil=True, fastmath=True, boundscheck=False, error_model="numpy"
     )
     try:

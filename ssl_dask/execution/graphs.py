@@ -52,7 +52,7 @@ def map_items(
 
 def tree_reduce(parts: Iterable[Any], combine: Callable[..., Any], fan_in: int = 8) -> Delayed:
     """Merge delayed parts with `combine(*parts)`, `fan_in` at a time, always in the same order."""
-    leaves = [part if isinstance(part, Delayed) else delayed(part) for part in parts]
+    leaves: list[Any] = [part if isinstance(part, Delayed) else delayed(part) for part in parts]
     if not leaves or fan_in < 2:
         raise ValueError("a tree needs at least one part, and a fan-in of at least two")
     name = _unique(funcname(combine))

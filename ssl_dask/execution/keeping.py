@@ -39,7 +39,7 @@ def keep(array: da.Array, *others: Any, description: str, task_bytes: int) -> tu
     scratch = None
     if client or array.nbytes > keep_budget():
         scratch = Scratch()
-        require_space(scratch.location, array.nbytes, description)
+        require_space(scratch.location, int(array.nbytes), description)
         require_visible([scratch.location], SHARE_SCRATCH)
     receipts = array.map_blocks(
         _put,

@@ -123,7 +123,7 @@ def _empty_ledger(
         coordinates["tissue"] = (TISSUE_DIMS, np.asarray(tissue, np.uint8))
     if atlas is not None:
         attrs = {**attrs, "atlas": atlas.fingerprint}
-    shape = tuple(len(axis) for axis in axes.values())
+    shape = (len(DIRECTIONS), *map(int, grid.shape), len(PHASES))
     return Ledger(shape, choose_chunk(shape), coordinates, plain_attrs(attrs))
 
 

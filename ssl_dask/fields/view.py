@@ -35,7 +35,7 @@ def _build(store: MemoryStore, ledger: Ledger) -> None:
     attrs = ledger.attrs
     group = zarr.create_group(store, zarr_format=3, attributes=attrs | {HEADER: make_header(KIND)})
     taken, names = {*DIMS, NAME, LEDGER, ATLAS, JOURNAL}, []
-    keys = {"name": "default", "separator": "."}
+    keys: Any = {"name": "default", "separator": "."}
     for name, (dims, values) in coordinates.items():
         if name not in DIMS:
             name = _folder_name(name, taken)
