@@ -73,7 +73,7 @@ class StoredArray(da.Array):
         key = key if isinstance(key, tuple) else (key,)
         if self.selection is None or not 0 < len(key) <= self.ndim:
             return super().__getitem__(key)
-        subjects, *rest = [*key, *[slice(None)] * (self.ndim - len(key))]
+        subjects, rest = key[0], list(key[1:]) + [slice(None)] * (self.ndim - len(key))
         is_list = isinstance(subjects, list | np.ndarray) and np.ndim(subjects) == 1
         if not all(isinstance(part, slice) and part.step in (None, 1) for part in rest):
             return super().__getitem__(key)
