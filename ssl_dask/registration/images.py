@@ -4,12 +4,14 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..errors import InputError
-from .pairwise import DEFAULT, Settings, register_volumes
+from .pairwise import Settings, register_volumes
 
 FEWEST_SLICES = 3
+# After rigid alignment, a coarser start only pulls an organ along with its neighbours.
+ALIGNED = Settings(iterations=(20, 20, 4), fewest_voxels=20, window=2.5, noise=0.1)
 
 
-def register(fixed: sitk.Image, moving: sitk.Image, settings: Settings = DEFAULT) -> sitk.Image:
+def register(fixed: sitk.Image, moving: sitk.Image, settings: Settings = ALIGNED) -> sitk.Image:
     """The displacement image that `DisplacementFieldTransform` takes to resample `moving` onto
     `fixed`. It lies on the grid of `fixed`, and never folds.
 

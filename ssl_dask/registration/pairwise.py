@@ -11,7 +11,6 @@ from .filters import as_float32, get_filter, grid_of
 from .forces import forces, standardise_locally
 from .jacobian import unfold
 
-FEWEST_VOXELS = 10  # Along the longest axis of the coarsest level.
 ROUNDING = 0.55  # The last blur, in voxels, takes the kinks of interpolation out of the Jacobian.
 
 
@@ -22,6 +21,8 @@ class Settings:
     iterations: tuple[int, ...] = (20, 20, 20, 4)
     """From coarse to full resolution, each level twice as fine. Further coarse levels, in a large
     volume, repeat the first number."""
+    fewest_voxels: int = 10
+    """Along the longest axis of the coarsest level."""
     blur: float = 0.25
     """Smooths the volumes before they are shrunk."""
     window: float = 3.5
@@ -79,7 +80,7 @@ def register_volumes(
         raise ValueError(f"cannot register {source.shape} images and maps to {target.shape}")
     grid = previous = grid_of(fixed, spacing)
     u = np.zeros((3, *grid.shape), np.float32) if initial is None else as_float32(initial)
-    for shrink, iterations in _levels(grid, settings.iterations):
+    for shrink, iterations in _levels(grid, settings):
         # Even at full resolution the field has half: it is smooth, and so costs a quarter or less.
         field = _coarsen(grid, max(shrink, 2))
         u = get_filter(previous, field)(u)
@@ -130,12 +131,12 @@ def _channels(image: np.ndarray, maps: np.ndarray | None, map_weight: float) -> 
     return as_float32(np.concatenate([centred, np.float32(map_weight) * maps]))
 
 
-def _levels(grid: Grid, iterations: tuple[int, ...]) -> Iterator[tuple[int, int]]:
+def _levels(grid: Grid, settings: Settings) -> Iterator[tuple[int, int]]:
     """Each level's shrink factor and number of iterations."""
     longest = max(np.multiply(grid.shape, grid.spacing)) / min(grid.spacing)
-    coarsest = max(int(np.log2(longest / FEWEST_VOXELS)), 1)
+    coarsest = max(int(np.log2(longest / settings.fewest_voxels)), 1)
     for level in range(coarsest, -1, -1):
-        if count := iterations[max(len(iterations) - 1 - level, 0)]:
+        if count := settings.iterations[max(len(settings.iterations) - 1 - level, 0)]:
             yield 2**level, count
 
 
