@@ -15,7 +15,7 @@ from ssl_dask.grid import Grid
 from ssl_dask.registration import GUIDED, Settings, groupwise
 from ssl_dask.storage import fingerprint, storable
 
-REGISTRATION_BYTES = 150 << 20
+REGISTRATION_BYTES = 60 << 20
 
 
 @storable("atlas")

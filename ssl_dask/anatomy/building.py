@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ssl_dask.anatomy.atlas import REGISTRATION_BYTES, Atlas, mean_heart
+from ssl_dask.anatomy.atlas import Atlas, mean_heart
 from ssl_dask.anatomy.pose import HEART_GRID
 from ssl_dask.anatomy.posed import PosedHeart, pose_subject
 from ssl_dask.anatomy.tissue import TissueModel, fit_tissue_model, generic_tissue_model
 from ssl_dask.anatomy.tissue.practice import practice_scan
-from ssl_dask.cohort import Cohort, Scan, Subject
+from ssl_dask.cohort import Cohort, Scan, Subject, subject_bytes
 from ssl_dask.errors import InputError
 from ssl_dask.execution import map_items
 from ssl_dask.presets import Preset
@@ -42,7 +42,12 @@ def learn_atlas(
         )
     chosen = _spread(healthy or cohort, MOST_CONTROLS)
     results = map_items(
-        pose_subject, chosen, model, use_masks, description="Posing", task_bytes=REGISTRATION_BYTES
+        pose_subject,
+        chosen,
+        model,
+        use_masks,
+        description="Posing",
+        task_bytes=subject_bytes(chosen),
     )
     posed = {
         s.id: heart

@@ -12,10 +12,10 @@ from .collection import Cohort, listing
 from .fingerprints import scan_fingerprint, subject_fingerprint
 from .geometry import describe_grid
 from .manifest import write_manifest
+from .sizes import subject_bytes
 from .sources import Cine, Warps, files_under, require_file, source_paths
 from .subject import Subject
 
-_TASK_BYTES = 200 << 20
 _USUAL_FOLDS = 5
 _MOST_ROWS = 200
 
@@ -96,7 +96,9 @@ def check(cohort: Cohort) -> Findings:
     """Read all of every subject's files, and gather what they hold and what is wrong with them."""
     from ..execution import map_items
 
-    found = map_items(_read, cohort, description="Checking subjects", task_bytes=_TASK_BYTES)
+    found = map_items(
+        _read, cohort, description="Checking subjects", task_bytes=subject_bytes(cohort)
+    )
     readings = dict(zip(cohort.ids, found, strict=True))
     copies = defaultdict(list)
     for name, reading in readings.items():

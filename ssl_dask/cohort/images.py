@@ -18,7 +18,7 @@ _FLOAT32_MAX = np.finfo(np.float32).max
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _NIFTI_UNIT_MM = {1: 1000.0, 3: 0.001}
 _NRRD_UNIT_MM = {"": 1, "mm": 1, "cm": 10, "m": 1000, "um": 0.001, "microns": 0.001}
-_DAMAGE = (
+DAMAGE = (
     OSError,
     EOFError,
     ValueError,
@@ -40,13 +40,21 @@ def read_image(path: Path, frames: Sequence[int] | None = None) -> Stack:
         stack = read(path, frames)
     except InputError:
         raise
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise InputError(
             f"{path} is truncated, damaged or unreadable. Copy or export it again."
         ) from error
     if stack.voxels.dtype.kind == "f" and not np.abs(stack.voxels).max() <= _FLOAT32_MAX:
         raise InputError(f"{path} holds NaN or infinite values. Export it again without them.")
     return canonical(stack)
+
+
+def header_shape(path: Path) -> tuple[int, ...]:
+    if path.name.lower().endswith(NIFTI_SUFFIXES):
+        image: Any = nibabel.load(path)
+        return image.shape
+    reader = _itk_reader(path)
+    return (*reader.GetSize(), reader.GetNumberOfComponents())
 
 
 def _read_nifti(path: Path, frames: Sequence[int] | None) -> Stack:
@@ -88,15 +96,21 @@ def _nifti_affine(image: nibabel.Nifti1Image, path: Path) -> np.ndarray:
     return affine
 
 
+def _itk_reader(path: Path) -> Any:
+    import SimpleITK as sitk
+
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO("NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    return reader
+
+
 def _read_itk(path: Path, frames: Sequence[int] | None) -> Stack:
     import SimpleITK as sitk
 
-    is_nrrd = path.suffix.lower() in (".nrrd", ".nhdr")
-    reader = sitk.ImageFileReader()
-    reader.SetImageIO("NrrdImageIO" if is_nrrd else "MetaImageIO")
-    reader.SetFileName(str(path))
-    reader.ReadImageInformation()
-    require_size((*reader.GetSize(), reader.GetNumberOfComponents()), str(path))
+    require_size(header_shape(path), str(path))
+    reader = _itk_reader(path)
     dimensions = reader.GetDimension()
     if dimensions < 3:
         raise InputError(f"{path} is a single slice. Give the whole short-axis stack.")
@@ -112,7 +126,7 @@ def _read_itk(path: Path, frames: Sequence[int] | None) -> Stack:
         :3, :3
     ]
     affine[:3, 3] = image.GetOrigin()[:3]
-    if is_nrrd:
+    if reader.GetImageIO() == "NrrdImageIO":
         affine[:3] *= _nrrd_unit(path)
     return Stack(voxels[frame_indices(frames, len(voxels), str(path))], affine, str(path))
 

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from ..anatomy.atlas import Atlas
-from ..cohort import Cohort, subject_fingerprint
+from ..cohort import Cohort, subject_bytes, subject_fingerprint
 from ..cohort.collection import listing
 from ..errors import InputError, SubjectError
 from ..execution import compute, map_items
@@ -24,7 +24,6 @@ logger = logging.getLogger(__name__)
 
 Subjects = Cohort | xr.DataArray
 
-SCAN_BYTES = 100 << 20
 MOST_SUBGROUPS = 200
 
 
@@ -94,7 +93,7 @@ def read_sample(subjects: Subjects, atlas: Atlas | None = None, masks: str = "us
             subject_fingerprint,
             list(subjects),
             description="Looking for copies",
-            task_bytes=SCAN_BYTES,
+            task_bytes=subject_bytes(subjects),
         )
         unreadable = {scan.subject: scan.cause for scan in scans if isinstance(scan, SubjectError)}
         for name, cause in unreadable.items():

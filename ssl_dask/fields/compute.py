@@ -8,10 +8,10 @@ import numpy as np
 import xarray as xr
 
 from ssl_dask import storage
-from ssl_dask.anatomy.atlas import REGISTRATION_BYTES, Atlas
+from ssl_dask.anatomy.atlas import Atlas
 from ssl_dask.anatomy.building import for_preset, learn_atlas
 from ssl_dask.anatomy.heart import register_heart
-from ssl_dask.cohort import Cohort, Subject, Warps
+from ssl_dask.cohort import Cohort, Subject, Warps, subject_bytes
 from ssl_dask.errors import InputError, SubjectError
 from ssl_dask.fields.ledger import KIND
 from ssl_dask.fields.store import Entry, fill_store, is_field_store, read_atlas
@@ -143,7 +143,7 @@ def register_subjects(
         atlas=atlas,
         attrs={"preset": atlas.preset},
         tissue=atlas.labels,
-        task_bytes=REGISTRATION_BYTES,
+        task_bytes=subject_bytes(cohort),
     )
     for error in failures:
         logger.warning("Left out %s", error)

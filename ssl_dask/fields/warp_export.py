@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from ssl_dask import storage
-from ssl_dask.anatomy.atlas import REGISTRATION_BYTES, Atlas
+from ssl_dask.anatomy.atlas import Atlas
 from ssl_dask.anatomy.heart import register_heart
 from ssl_dask.anatomy.outline import outline_subject
 from ssl_dask.anatomy.slices import most_probable
-from ssl_dask.cohort import Cohort, Subject, file_stem, write_table
+from ssl_dask.cohort import Cohort, Subject, file_stem, subject_bytes, write_table
 from ssl_dask.errors import InputError, SubjectError
 from ssl_dask.execution import keep_budget, map_items
 from ssl_dask.fields.compute import reads_masks
@@ -49,7 +49,7 @@ def export_warps(
                 atlas,
                 use_masks,
                 description="Exporting warps",
-                task_bytes=REGISTRATION_BYTES,
+                task_bytes=subject_bytes(subjects),
             )
             for subject, result in zip(subjects, results, strict=True):
                 if isinstance(result, SubjectError):

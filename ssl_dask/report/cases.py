@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..anatomy.atlas import REGISTRATION_BYTES, Atlas
+from ..anatomy.atlas import Atlas
 from ..anatomy.outline import outline_subject
 from ..anatomy.pose import pose_scan, resample_scan
-from ..cohort import Cohort, Subject, Warps
+from ..cohort import Cohort, Subject, Warps, subject_bytes
 from ..cohort.scan import PHASES
 from ..errors import InputError
 from ..execution import map_items
@@ -88,7 +88,7 @@ def cases(
                 zip(data[rows.index], rows["mask_used"], rows["predicted"].notna(), strict=True),
                 model.atlas_,
                 description=f"Reports from {start + 1:,} of {len(table):,}",
-                task_bytes=REGISTRATION_BYTES,
+                task_bytes=subject_bytes(data[rows.index]),
             )
         for position, picture in enumerate(pictures, start):
             row = table.iloc[position]

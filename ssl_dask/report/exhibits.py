@@ -9,9 +9,9 @@ import pandas as pd
 import xarray as xr
 from scipy import ndimage
 
-from ..anatomy.atlas import REGISTRATION_BYTES, Atlas
+from ..anatomy.atlas import Atlas
 from ..anatomy.heart import register_heart
-from ..cohort import Cohort, Subject, Warps
+from ..cohort import Cohort, Subject, Warps, subject_bytes
 from ..cohort.scan import PHASES
 from ..errors import SubjectError
 from ..execution import compute, keep_budget, map_items
@@ -153,7 +153,7 @@ def worst_registrations(
         atlas,
         use_masks,
         description="Picturing registrations",
-        task_bytes=REGISTRATION_BYTES,
+        task_bytes=subject_bytes(subjects),
     )
     return [picture for picture in pictured if not isinstance(picture, SubjectError)]
 

@@ -10,7 +10,7 @@ from ssl_dask.anatomy.tissue.cleanup import ventricles_only
 from ssl_dask.anatomy.tissue.context import Context
 from ssl_dask.anatomy.tissue.network import Network, pack, train_network
 from ssl_dask.anatomy.tissue.view import View, at_level, level_of, view_scan
-from ssl_dask.cohort import Scan, scan_fingerprint
+from ssl_dask.cohort import Scan, Subject, scan_fingerprint, subject_bytes
 from ssl_dask.cohort.scan import RV
 from ssl_dask.errors import SubjectError
 from ssl_dask.execution import map_items
@@ -24,7 +24,7 @@ SHADING = 0.2
 SPOILING = np.array([1.5, 0.75, 0.75]).reshape(3, 1, 1, 1, 1)
 """The spread of the shifts in each tissue's log odds."""
 ROWS_AT_ONCE = 4096
-SCAN_BYTES = 100 << 20
+STAGE_BYTES = 100 << 20
 LESSON_BYTES = 5 << 20
 
 
@@ -66,9 +66,10 @@ def fit_tissue_model(
     items: Sequence[Any], load: Callable[[Any], Scan], levels: tuple[int, ...] = STAGE_LEVELS
 ) -> TissueModel | None:
     """Learn from the scans with masks that `load` gives. None if it could give none of them."""
-    fit_threads(SCAN_BYTES, LESSON_BYTES * len(items), "Learning the tissue model")
+    fit_threads(STAGE_BYTES, LESSON_BYTES * len(items), "Learning the tissue model")
+    scan_bytes = subject_bytes(item for item in items if isinstance(item, Subject))
     lessons = map_items(
-        _prepare, list(enumerate(items)), load, description="Reading masks", task_bytes=SCAN_BYTES
+        _prepare, list(enumerate(items)), load, description="Reading masks", task_bytes=scan_bytes
     )
     lessons = [lesson for lesson in lessons if not isinstance(lesson, SubjectError)]
     if not lessons:
@@ -77,7 +78,7 @@ def fit_tissue_model(
     for number in range(len(levels)):
         description = f"Tissue model, stage {number + 1} of {len(levels)}"
         drawn = map_items(
-            _draw, lessons, stages, levels, description=description, task_bytes=SCAN_BYTES
+            _draw, lessons, stages, levels, description=description, task_bytes=STAGE_BYTES
         )
         lessons, examples = map(list, zip(*drawn, strict=True))
         training_bytes = 2 * sum(features.nbytes for features, _ in examples)
