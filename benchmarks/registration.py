@@ -1,6 +1,6 @@
 """Time and score `register` beside its peers, on one core.
 
-    python benchmarks/registration.py acdc/training [--pairs 10] [--no-ants]
+    python benchmarks/registration.py acdc/training [--pairs 10] [--ants-pairs 1]
 
 Needs the `peers` extra. The pairs are ED images of different subjects, rigidly aligned. They have
 even patient numbers, and our settings were tuned on odd ones.
@@ -117,7 +117,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("acdc", help="ACDC's training folder")
     parser.add_argument("--pairs", type=int, default=10)
-    parser.add_argument("--no-ants", action="store_true", help="leave out the slowest peer")
+    parser.add_argument("--ants-pairs", type=int, default=1, help="for the slowest peer")
     arguments = parser.parse_args()
     even = sd.read_cohort(arguments.acdc)[1::2]
     order = np.random.default_rng(0).permutation(len(even))
@@ -126,8 +126,8 @@ def main() -> None:
     sd.register(*(posed(subject, HEART_GRID)[0] for subject in pairs[0]))  # Compiles.
     compare(pairs, HEART_GRID, {"picsl-greedy": greedy, "SimpleITK demons": demons})
     compare(pairs[:1], HEART_GRID.with_shape((256, 256, 64)), {"picsl-greedy": greedy})
-    if not arguments.no_ants:
-        compare(pairs[:1], HEART_GRID, {"ANTsPy SyN CC": syn})
+    if arguments.ants_pairs:
+        compare(pairs[: arguments.ants_pairs], HEART_GRID, {"ANTsPy SyN CC": syn})
 
 
 if __name__ == "__main__":

@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ssl_dask.anatomy.pose import HEART_GRID
-from ssl_dask.anatomy.posed import PosedHeart
-from ssl_dask.anatomy.slices import most_probable, resampling_matrix
-from ssl_dask.anatomy.tissue import TissueModel
-from ssl_dask.execution import map_items
-from ssl_dask.grid import Grid
-from ssl_dask.registration import GUIDED, Settings, groupwise
-from ssl_dask.storage import fingerprint, storable
+from ..execution import map_items
+from ..grid import Grid
+from ..registration import GUIDED, Settings, groupwise
+from ..storage import fingerprint, storable
+from .pose import HEART_GRID
+from .posed import PosedHeart
+from .slices import most_probable, resampling_matrix
+from .tissue import TissueModel
 
 REGISTRATION_BYTES = 60 << 20
 
@@ -60,7 +60,7 @@ class Atlas:
         return f"<Atlas {self.fingerprint[:8]} of {len(self.subjects)} subjects, fields of {shape}>"
 
     def _repr_html_(self) -> str:
-        from ssl_dask.report import atlas_html
+        from ..report import atlas_html
 
         return atlas_html(self)
 

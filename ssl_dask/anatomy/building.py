@@ -1,20 +1,20 @@
 """Learning an atlas, and the tissue model that goes with it, from a training cohort."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ssl_dask.anatomy.atlas import Atlas, mean_heart
-from ssl_dask.anatomy.pose import HEART_GRID
-from ssl_dask.anatomy.posed import PosedHeart, pose_subject
-from ssl_dask.anatomy.tissue import TissueModel, fit_tissue_model, generic_tissue_model
-from ssl_dask.anatomy.tissue.practice import practice_scan
-from ssl_dask.cohort import Cohort, Scan, Subject, subject_bytes
-from ssl_dask.errors import InputError
-from ssl_dask.execution import map_items
-from ssl_dask.presets import Preset
+from ..cohort import Cohort, Scan, Subject, subject_bytes
+from ..errors import InputError
+from ..execution import map_items
+from ..presets import Preset
+from .atlas import Atlas, mean_heart
+from .pose import HEART_GRID
+from .posed import PosedHeart, pose_subject
+from .tissue import TissueModel, fit_tissue_model, generic_tissue_model
+from .tissue.practice import practice_scan
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ FEWEST_MASKS = 10
 """Generated hearts make up the number: a model taught by a few scans would know only those."""
 
 
-def control_flags(labels: Sequence[object], controls: str) -> np.ndarray:
+def control_flags(labels: Iterable[object], controls: str) -> np.ndarray:
     return np.array([str(label).casefold() == controls.casefold() for label in labels], bool)
 
 

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssl_dask.anatomy.atlas import Atlas, registration_settings
-from ssl_dask.anatomy.pose import HEART_GRID, Pose
-from ssl_dask.anatomy.posed import pose_subject
-from ssl_dask.cohort import Subject
-from ssl_dask.errors import InputError
-from ssl_dask.registration import register_volumes, warp
+from ..cohort import Subject
+from ..registration import register_volumes, warp
+from .atlas import Atlas, registration_settings
+from .pose import Pose
+from .posed import pose_subject
 
 LEAST_SIMILARITY = 0.4
 
@@ -27,8 +26,6 @@ class RegisteredHeart:
 
 
 def register_heart(subject: Subject, atlas: Atlas, use_mask: bool) -> RegisteredHeart:
-    if atlas.grid != HEART_GRID:
-        raise InputError("This atlas is another tool's template, so it takes warps and not scans.")
     heart = pose_subject(subject, atlas.tissue_model, use_mask)
     images, tissues = heart.images, heart.tissues
     guides = atlas.tissues if atlas.guided else None

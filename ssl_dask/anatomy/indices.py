@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from ssl_dask.anatomy.landmarks import from_tissues
-from ssl_dask.anatomy.slices import pixel_axes, slices_first, tissue_maps
-from ssl_dask.cohort.scan import MYOCARDIUM
+from ..cohort.scan import MYOCARDIUM
+from .landmarks import from_tissues
+from .slices import pixel_axes, slices_first, tissue_maps
 
 INDICES = (
     "lv_edv_ml",

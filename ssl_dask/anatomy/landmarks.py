@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssl_dask.anatomy.slices import slice_moments
+from .slices import slice_moments
 
 # A slice with this share of the largest slice's area has its own centre half trusted.
 TRUSTED_AREA = 0.03

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ssl_dask.anatomy.indices import measure_indices, tissue_volumes
-from ssl_dask.anatomy.tissue import TissueModel
-from ssl_dask.cohort import Scan, Subject, scan_fingerprint
-from ssl_dask.cohort.scan import LV
-from ssl_dask.errors import SubjectError
+from ..cohort import Scan, Subject, scan_fingerprint
+from ..cohort.scan import LV
+from ..errors import SubjectError
+from .indices import measure_indices, tissue_volumes
+from .tissue import TissueModel
 
 # An adult's ventricles hold over 50 ml, and a small child's over 15.
 SMALLEST_ML = 8.0
@@ -47,10 +47,11 @@ def outline_subject(subject: Subject, model: TissueModel | None, use_mask: bool)
             "that they are a short-axis stack from base to apex, with the right voxel size.",
         )
     swapped = cavity[1] > cavity[0]
-    order = np.s_[:: -1 if swapped else 1]
-    frames = scan.frames and scan.frames[order]
-    scan = replace(scan, images=scan.images[order], masks=masks[order], frames=frames)
-    indices = measure_indices(masks[order], scan.spacing)
+    order = [1, 0] if swapped else [0, 1]
+    frames = scan.frames and (scan.frames[order[0]], scan.frames[order[1]])
+    masks = masks[order]
+    scan = replace(scan, images=scan.images[order], masks=masks, frames=frames)
+    indices = measure_indices(masks, scan.spacing)
     doubts = {
         "The LV was larger at ES than at ED, so the two were exchanged.": swapped,
         "The LV barely changes: check the ED and ES frames.": indices["lv_ef"] < LEAST_EJECTION,

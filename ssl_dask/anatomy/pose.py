@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import SimpleITK as sitk
 
-from ssl_dask.anatomy.landmarks import Landmarks, from_tissues
-from ssl_dask.anatomy.slices import pixel_axes, resampling_matrix, slices_first, tissue_maps
-from ssl_dask.cohort.scan import Scan
-from ssl_dask.grid import Grid
+from ..cohort.scan import Scan
+from ..grid import Grid
+from .landmarks import Landmarks, from_tissues
+from .slices import pixel_axes, resampling_matrix, slices_first, tissue_maps
 
 HEART_GRID = Grid((96, 96, 16), (1.7, 1.7, 7.5), (-102.0, -80.75, -45.0))
 """The heart frame: the LV's centre at the origin, the RV towards -x, the inferior wall towards +y,
@@ -92,7 +92,7 @@ def _in_plane(stacks: np.ndarray, pose: Pose, grid: Grid) -> np.ndarray:
             0,
             sitk.sitkFloat32,
         )
-        turned[*channel, ..., z] = sitk.GetArrayViewFromImage(image).T
+        turned[tuple(channel)][..., z] = sitk.GetArrayViewFromImage(image).T
     return turned
 
 

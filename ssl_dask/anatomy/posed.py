@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssl_dask.anatomy.outline import Outline, outline_subject
-from ssl_dask.anatomy.pose import BRIGHTEST, Pose, pose_scan
-from ssl_dask.anatomy.tissue import TissueModel, generic_tissue_model
-from ssl_dask.cohort import Subject
-from ssl_dask.execution import keep_budget
+from ..cohort import Subject
+from ..execution import keep_budget
+from .outline import Outline, outline_subject
+from .pose import BRIGHTEST, Pose, pose_scan
+from .tissue import TissueModel, generic_tissue_model
 
 _memories: list[dict[tuple[str, bool], "PosedHeart"]] = []
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ssl_dask.cohort.scan import LV, MYOCARDIUM, RV
+from ..cohort.scan import LV, MYOCARDIUM, RV
 
 
 def resampling_matrix(source: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ssl_dask import storage
-from ssl_dask.anatomy.atlas import Atlas
-from ssl_dask.anatomy.building import for_preset, learn_atlas
-from ssl_dask.anatomy.heart import register_heart
-from ssl_dask.cohort import Cohort, Subject, Warps, subject_bytes
-from ssl_dask.errors import InputError, SubjectError
-from ssl_dask.fields.ledger import KIND
-from ssl_dask.fields.store import Entry, fill_store, is_field_store, read_atlas
-from ssl_dask.fields.template import Phases, Template, atlas_from_template
-from ssl_dask.fields.warp_import import import_warps
-from ssl_dask.presets import get_preset
-from ssl_dask.registration import resample_field
-from ssl_dask.storage.files import Location
+from .. import storage
+from ..anatomy.atlas import Atlas
+from ..anatomy.building import for_preset, learn_atlas
+from ..anatomy.heart import register_heart
+from ..cohort import Cohort, Subject, Warps, subject_bytes
+from ..errors import InputError, SubjectError
+from ..presets import get_preset
+from ..registration import resample_field
+from ..storage.files import Location
+from .ledger import KIND
+from .store import Entry, fill_store, is_field_store, read_atlas
+from .template import Phases, Template, atlas_from_template
+from .warp_import import import_warps
 
 logger = logging.getLogger(__name__)
 
@@ -118,8 +118,12 @@ def find_atlas(anatomy: Any) -> Atlas:
 
 def atlas_of(fields: xr.DataArray) -> Atlas | None:
     """The atlas in the store that these fields, or the ones they were selected from, came from."""
-    source = fields.encoding.get("source")
-    atlas = read_atlas(source) if "atlas" in fields.attrs and is_field_store(source) else None
+    source = fields.encoding.get("source", "")
+    atlas = (
+        read_atlas(source)
+        if source and "atlas" in fields.attrs and is_field_store(source)
+        else None
+    )
     return atlas if atlas is not None and atlas.fingerprint == fields.attrs["atlas"] else None
 
 

@@ -74,8 +74,9 @@ class Ledger:
     def subject_coordinates(self, rows: list[int]) -> dict[str, np.ndarray]:
         taken = {*DIMS, NAME, *self.coordinates}
         columns = {"subject": _as_array([self.subjects[row] for row in rows])}
-        for name, column in (self.given | self.measured).items():
-            columns[f"{name}_" if name in taken else name] = _as_array(column)[rows]
+        for table, reserved in ((self.given, taken | set(self.measured)), (self.measured, taken)):
+            for name, column in table.items():
+                columns[f"{name}_" if name in reserved else name] = _as_array(column)[rows]
         return columns
 
     def open(self, location: str, rows: list[int]) -> xr.DataArray:

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from ssl_dask.anatomy.atlas import Atlas
-from ssl_dask.anatomy.pose import HEART_GRID, pose_scan, resample_scan
-from ssl_dask.cohort import Cohort, Scan, Warps
-from ssl_dask.cohort.geometry import Stack, require_same_grid
-from ssl_dask.cohort.images import read_image
-from ssl_dask.cohort.masks import settle_labels
-from ssl_dask.errors import InputError
-from ssl_dask.fields.warp_files import read_warp
-from ssl_dask.grid import Grid
-from ssl_dask.presets import get_preset
-from ssl_dask.storage import storable
+from ..anatomy.atlas import Atlas
+from ..anatomy.pose import HEART_GRID, pose_scan, resample_scan
+from ..cohort import Cohort, Scan, Warps
+from ..cohort.geometry import Stack, require_same_grid
+from ..cohort.images import read_image
+from ..cohort.masks import settle_labels
+from ..errors import InputError
+from ..grid import Grid
+from ..presets import get_preset
+from ..storage import storable
+from .warp_files import read_warp
 
 Phases = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 """One file for both phases, or one for ED and one for ES."""

@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ssl_dask import storage
-from ssl_dask.anatomy.atlas import Atlas
-from ssl_dask.anatomy.heart import register_heart
-from ssl_dask.anatomy.outline import outline_subject
-from ssl_dask.anatomy.slices import most_probable
-from ssl_dask.cohort import Cohort, Subject, file_stem, subject_bytes, write_table
-from ssl_dask.errors import InputError, SubjectError
-from ssl_dask.execution import keep_budget, map_items
-from ssl_dask.fields.compute import reads_masks
-from ssl_dask.fields.template import Template, apply_affine, sample, within
-from ssl_dask.fields.warp_files import nifti_bytes
-from ssl_dask.storage.files import Location
+from .. import storage
+from ..anatomy.atlas import Atlas
+from ..anatomy.heart import register_heart
+from ..anatomy.outline import outline_subject
+from ..anatomy.slices import most_probable
+from ..cohort import Cohort, Subject, file_stem, subject_bytes, write_table
+from ..errors import InputError, SubjectError
+from ..execution import keep_budget, map_items
+from ..storage.files import Location
+from .compute import reads_masks
+from .template import Template, apply_affine, sample, within
+from .warp_files import nifti_bytes
 
 logger = logging.getLogger(__name__)
 

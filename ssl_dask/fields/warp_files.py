@@ -9,10 +9,10 @@ import nibabel
 import numpy as np
 import SimpleITK as sitk
 
-from ssl_dask.cohort.geometry import Stack
-from ssl_dask.cohort.images import read_image
-from ssl_dask.cohort.sources import NIFTI_SUFFIXES, require_file
-from ssl_dask.errors import InputError
+from ..cohort.geometry import Stack
+from ..cohort.images import read_image
+from ..cohort.sources import NIFTI_SUFFIXES, require_file
+from ..errors import InputError
 
 RAS_VECTORS, LPS_VECTORS = 1006, 1007  # NIfTI intent codes
 FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])  # LPS to RAS, and back

@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 from scipy.linalg import polar
 
-from ssl_dask.anatomy.atlas import Atlas
-from ssl_dask.anatomy.indices import measure_indices
-from ssl_dask.anatomy.slices import most_probable
-from ssl_dask.cohort import Subject, Warps, subject_fingerprint
-from ssl_dask.errors import InputError, SubjectError
-from ssl_dask.fields.template import Template, apply_affine, sample, within
-from ssl_dask.fields.warp_files import read_affine, read_warp
-from ssl_dask.registration import invert, jacobian_determinant, unfold, warp
+from ..anatomy.atlas import Atlas
+from ..anatomy.indices import measure_indices
+from ..anatomy.slices import most_probable
+from ..cohort import Subject, Warps, subject_fingerprint
+from ..errors import InputError, SubjectError
+from ..registration import invert, jacobian_determinant, unfold, warp
+from .template import Template, apply_affine, sample, within
+from .warp_files import read_affine, read_warp
 
 LEAST_COVERED = 0.9
 MOST_FOLDED = 0.01

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,18 +14,18 @@ import xarray as xr
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from ssl_dask import storage
-from ssl_dask.anatomy.atlas import Atlas
-from ssl_dask.anatomy.building import control_flags
-from ssl_dask.cohort import Cohort, Subject, read_cohort
-from ssl_dask.errors import InputError, SubjectError
-from ssl_dask.fields.compute import atlas_of, find_atlas, require_some
-from ssl_dask.fields.schema import as_fields
-from ssl_dask.fields.store import is_field_store, open_fields
-from ssl_dask.model.diagnoses import diagnosis_table, measurements, reference_ranges
-from ssl_dask.model.folds import tested_fields, training_fields
-from ssl_dask.storage.files import Location
-from ssl_dask.supervised import Explanation, SSLClassifier
+from .. import storage
+from ..anatomy.atlas import Atlas
+from ..anatomy.building import control_flags
+from ..cohort import Cohort, Subject, read_cohort
+from ..errors import InputError, SubjectError
+from ..fields.compute import atlas_of, find_atlas, require_some
+from ..fields.schema import as_fields
+from ..fields.store import is_field_store, open_fields
+from ..storage.files import Location
+from ..supervised import Explanation, SSLClassifier
+from .diagnoses import diagnosis_table, measurements, reference_ranges
+from .folds import tested_fields, training_fields
 
 
 @storage.storable("cardiac-classifier")
@@ -87,7 +88,7 @@ class CardiacClassifier(ClassifierMixin, BaseEstimator):
         self.classifier_ = clone(classifier).fit(fields, y)
         self.classes_ = self.classifier_.classes_
         self.atlas_ = atlas
-        self.failures_: dict[str, str] = {}
+        self.failures_ = {}
         measured = measurements(fields)
         self.training_scans_ = sorted(set(measured["scan"].dropna()))
         labels = fields["label"].values if y is None else y
@@ -109,7 +110,7 @@ class CardiacClassifier(ClassifierMixin, BaseEstimator):
         probabilities = self.predict_proba(X)
         predicted = self.classes_[probabilities.argmax(axis=1)]
         refused = np.isnan(probabilities[:, 0])
-        return np.where(refused, None, predicted) if refused.any() else predicted
+        return np.where(refused, np.array(None), predicted) if refused.any() else predicted
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(subject, class), and NaN for a subject that was refused. Any doubt is warned of."""
@@ -138,12 +139,12 @@ class CardiacClassifier(ClassifierMixin, BaseEstimator):
     def save(self, path: Location) -> None:
         check_is_fitted(self)
         # A borrowed atlas is already in atlas_, and the path that it came from may not last.
-        saved = type(self).__new__(type(self))
-        vars(saved).update(vars(self), anatomy=None if self.anatomy is None else self.atlas_)
+        saved = copy(self)
+        saved.anatomy = None if self.anatomy is None else self.atlas_
         storage.save(saved, path, "model")
 
     def _repr_html_(self) -> str:
-        from ssl_dask.report import model_html
+        from ..report import model_html
 
         return model_html(self)
 

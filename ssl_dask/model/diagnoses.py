@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ssl_dask.anatomy.indices import INDICES
-from ssl_dask.errors import SubjectError
+from ..anatomy.indices import INDICES
+from ..errors import SubjectError
 
 LEADING = (
     "ed_frame",

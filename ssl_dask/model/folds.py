@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 import xarray as xr
 
-from ssl_dask.anatomy.atlas import Atlas
-from ssl_dask.cohort import Cohort
-from ssl_dask.errors import SubjectError
-from ssl_dask.execution import workspace
-from ssl_dask.fields.compute import find_atlas, reads_masks, register_cohort, register_subjects
-from ssl_dask.storage import fingerprint
+from ..anatomy.atlas import Atlas
+from ..cohort import Cohort
+from ..errors import SubjectError
+from ..execution import workspace
+from ..fields.compute import find_atlas, reads_masks, register_cohort, register_subjects
+from ..storage import fingerprint
 
 if TYPE_CHECKING:
-    from ssl_dask.model.cardiac import CardiacClassifier
+    from .cardiac import CardiacClassifier
 
 
 @contextmanager

@@ -75,7 +75,7 @@ def _warp(
 
 
 @kernel
-def _cell(position: float, count: int) -> tuple[int, float]:
+def _cell(position: np.float32, count: int) -> tuple[np.int32, np.float32]:
     """The voxel before a position, and the fraction past it. Any position gives a valid index."""
     inside = min(max(position, np.float32(0)), np.float32(count - 1))
     index = max(min(np.int32(inside), np.int32(count - 2)), np.int32(0))

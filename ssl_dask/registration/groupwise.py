@@ -1,7 +1,7 @@
 """An unbiased template of a group of volumes."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -34,7 +34,7 @@ def groupwise(
         align = partial(
             _align, template=template, spacing=spacing, settings=settings, guided=guided
         )
-        mean = sum(map_function(align, stacks), np.float32(0)) / len(stacks)
+        mean = reduce(np.add, map_function(align, stacks)) / len(stacks)
         template = warp(mean[3:], invert(mean[:3], spacing), spacing)
     return template[0], None if maps is None else template[1:]
 

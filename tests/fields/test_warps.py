@@ -1,4 +1,7 @@
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -254,3 +257,18 @@ def test_export_leaves_a_users_folder_alone(exported, tmp_path):
     with pytest.raises(sd.InputError):
         sd.export_warps(Cohort([Subject("a", exported[0])]), exported[1], tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["manifest.csv"]
+
+
+def test_the_example_cross_validates_warps(files, tmp_path):
+    rows = []
+    for number in range(10):
+        scale = (1 + 0.2 * (number % 2) + 0.005 * number) * np.eye(3)
+        warp = write_warp(tmp_path / f"{number}.nii", scale, files)
+        rows.append((number, "AB"[number % 2], warp, warp))
+    manifest = tmp_path / "manifest.csv"
+    pd.DataFrame(rows, columns=["subject", "label", "ed_warp", "es_warp"]).to_csv(
+        manifest, index=False
+    )
+    example = Path(__file__).parents[2] / "examples" / "own_warps.py"
+    command = [sys.executable, example, manifest, files.ed, files.ed_mask]
+    assert "Accuracy 1.00" in subprocess.check_output(command, text=True)

@@ -122,6 +122,13 @@ def test_a_store_grows_on_its_own_atlas_and_notices_other_settings(hearts, tmp_p
             register_cohort(hearts, store, **settings)
 
 
+def test_a_column_named_like_a_measurement_is_kept(hearts, fitted, tmp_path):
+    cohort = sd.Cohort([replace(hearts[0], columns={"lv_ef": "55%"})])
+    fields = sd.compute_fields(cohort, fitted.atlas_, tmp_path / "f.zarr")
+    assert fields["lv_ef_"].item() == "55%"
+    assert 0 < fields["lv_ef"].item() < 1
+
+
 def test_one_class_is_refused_before_any_work(hearts):
     with pytest.raises(sd.InputError, match="two classes"):
         sd.CardiacClassifier().fit(hearts, ["NOR"] * len(hearts))

@@ -1,6 +1,6 @@
 """Outlining a heart from its images, with a cascade of small per-voxel classifiers."""
 
-from ssl_dask.anatomy.tissue.cascade import TissueModel, fit_tissue_model
-from ssl_dask.anatomy.tissue.generic import generic_tissue_model
+from .cascade import TissueModel, fit_tissue_model
+from .generic import generic_tissue_model
 
 __all__ = ["TissueModel", "fit_tissue_model", "generic_tissue_model"]

@@ -1,9 +1,9 @@
 """Trains the generic tissue model, and writes it into the package."""
 
-from ssl_dask.anatomy.tissue.cascade import fit_tissue_model
-from ssl_dask.anatomy.tissue.generic import save_generic
-from ssl_dask.anatomy.tissue.practice import practice_scan
-from ssl_dask.cohort.scan import RV
+from ...cohort.scan import RV
+from .cascade import fit_tissue_model
+from .generic import save_generic
+from .practice import practice_scan
 
 HEARTS = 300
 LEVELS = (2, 2, 1, 1, 1, 0, 0)

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ssl_dask.anatomy.tissue.cleanup import ventricles_only
-from ssl_dask.anatomy.tissue.context import Context
-from ssl_dask.anatomy.tissue.network import Network, pack, train_network
-from ssl_dask.anatomy.tissue.view import View, at_level, level_of, view_scan
-from ssl_dask.cohort import Scan, Subject, scan_fingerprint, subject_bytes
-from ssl_dask.cohort.scan import RV
-from ssl_dask.errors import SubjectError
-from ssl_dask.execution import map_items
-from ssl_dask.execution.memory import fit_threads
-from ssl_dask.storage import storable
+from ...cohort import Scan, Subject, scan_fingerprint, subject_bytes
+from ...cohort.scan import RV
+from ...errors import SubjectError
+from ...execution import map_items
+from ...execution.memory import fit_threads
+from ...storage import storable
+from .cleanup import ventricles_only
+from .context import Context
+from .network import Network, pack, train_network
+from .view import View, at_level, level_of, view_scan
 
 STAGE_LEVELS = (2, 2, 1, 1, 0, 0)
 """Each stage's pixel, as a power of two times 1.6 mm."""

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import ndimage
 
-from ssl_dask.anatomy.landmarks import from_tissues
-from ssl_dask.anatomy.slices import most_probable
-from ssl_dask.anatomy.tissue.view import at_level, level_axes
-from ssl_dask.cohort.scan import LV, MYOCARDIUM
+from ...cohort.scan import LV, MYOCARDIUM
+from ..landmarks import from_tissues
+from ..slices import most_probable
+from .view import at_level, level_axes
 
 # A basal slice whose wall is thinner than this share of the others' shows the atrium.
 THINNEST_WALL = 0.6

@@ -6,9 +6,9 @@ then looks the same all the way round, however the scan is turned or mirrored.
 
 import numpy as np
 
-from ssl_dask.anatomy import landmarks
-from ssl_dask.anatomy.tissue.view import BRIGHTEST, PIXEL, View, at_level, level_axes
-from ssl_dask.anatomy.tissue.windows import AROUND, OWN, Places, Window
+from .. import landmarks
+from .view import BRIGHTEST, PIXEL, View, at_level, level_axes
+from .windows import AROUND, OWN, Places, Window
 
 LEVELS = 4
 # In mm: how far the first stage looks, how far apart slices are read, and the features' unit.

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ssl_dask.anatomy.tissue.cascade import TissueModel
-from ssl_dask.anatomy.tissue.network import HIDDEN, Network
+from .cascade import TissueModel
+from .network import HIDDEN, Network
 
 WEIGHTS = Path(__file__).with_name("generic.npz")
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from ssl_dask.jit import kernel
-from ssl_dask.storage import storable
+from ...jit import kernel
+from ...storage import storable
 
 HIDDEN = (96, 48)
 CLASSES = 4

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from ssl_dask.anatomy.generated import LABELS, generate_heart
-from ssl_dask.anatomy.slices import resample_slices, slices_first
-from ssl_dask.cohort.scan import LV, MYOCARDIUM, RV, Scan
+from ...cohort.scan import LV, MYOCARDIUM, RV, Scan
+from ..generated import LABELS, generate_heart
+from ..slices import resample_slices, slices_first
 
 
 def practice_scan(seed: int) -> Scan:

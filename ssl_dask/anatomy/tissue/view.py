@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ssl_dask.anatomy.slices import (
+from ...cohort.scan import Scan
+from ..slices import (
     most_probable,
     resample_slices,
     resampling_matrix,
@@ -13,7 +14,6 @@ from ssl_dask.anatomy.slices import (
     slices_first,
     tissue_maps,
 )
-from ssl_dask.cohort.scan import Scan
 
 PIXEL = 1.6
 SIZE = 160

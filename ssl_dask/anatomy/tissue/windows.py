@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssl_dask.anatomy.tissue.view import PIXEL, centred_axis
-from ssl_dask.jit import kernel
+from ...jit import kernel
+from .view import PIXEL, centred_axis
 
 OWN, AROUND = slice(0, 1), slice(1, 4)
 

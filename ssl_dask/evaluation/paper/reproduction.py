@@ -30,10 +30,7 @@ from .fields import SharedFields
 logger = logging.getLogger(__name__)
 
 QUICK_FOLDS, QUICK_PER_CLASS, QUICK_EPOCHS = 2, 8, 5
-NO_TORCH = (
-    "The two networks are left out, as they need PyTorch. "
-    "To include them: pip install 'ssl-dask[baselines]'"
-)
+NO_TORCH = "The two networks are left out, as they need PyTorch. To include them: pip install torch"
 ENDINGS = (".csv", ".md", "_predictions.csv")
 FOLDER = OutputFolder(
     "reproduction.json",
