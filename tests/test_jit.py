@@ -21,8 +21,10 @@ def load(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.dont_write_bytecode", True)
 
     def load(increment=1):
-        (tmp_path / "kernels.py").write_text(SOURCE.format(increment))
-        spec = importlib.util.spec_from_file_location("kernels", tmp_path / "kernels.py")
+        path, source = tmp_path / "kernels.py", SOURCE.format(increment)
+        if not path.exists() or path.read_text() != source:
+            path.write_text(source)
+        spec = importlib.util.spec_from_file_location("kernels", path)
         module = importlib.util.module_from_spec(spec)
         monkeypatch.setitem(sys.modules, "kernels", module)
         spec.loader.exec_module(module)

@@ -99,7 +99,7 @@ def read_sample(subjects: Subjects, atlas: Atlas | None = None, masks: str = "us
         for name, cause in unreadable.items():
             logger.warning("Cannot read %s: %s", name, cause)
         if len(unreadable) == len(subjects):
-            raise InputError(f"No subject can be read: {listing([*unreadable])}.")
+            raise InputError(f"No subject can be read. {scans[0]}")
         table["scan"] = ["" if isinstance(scan, SubjectError) else scan for scan in scans]
     else:
         masked = table.get("mask_used") == "True"

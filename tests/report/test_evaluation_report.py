@@ -13,7 +13,9 @@ from matplotlib.figure import Figure
 
 import ssl_dask as sd
 from ssl_dask import report, storage
+from ssl_dask.anatomy.generated import generate_heart
 from ssl_dask.errors import InputError
+from tests.anatomy.scans import subject_of
 
 
 def titles(page):
@@ -106,10 +108,13 @@ def test_bare_fields_with_awkward_names_get_a_report(bare_fields, shape, preset)
         report.plot_atlas(result.exhibits)
 
 
-def test_a_cohort_that_is_refused_whole_still_gets_a_report(model, tested):
-    result = sd.evaluate(tested[:1], model=model)
+def test_a_cohort_that_is_refused_whole_still_gets_a_report(model, tested, tmp_path):
+    with pytest.raises(InputError, match="lost: Its image is missing"):
+        sd.evaluate(tested[:1], model=model)
+    tiny = replace(generate_heart("NOR", 77).scan, affine=np.diag([0.3, 0.3, 3, 1]))
+    result = sd.evaluate([subject_of(tiny, tmp_path, "tiny", label="NOR")], model=model)
     assert pd.isna(result.predictions["predicted"]).all()
-    assert "Its image is missing." in report.evaluation_report(result)
+    assert "No heart was found" in report.evaluation_report(result)
 
 
 def test_notebooks_show_atlases_and_models(model):
