@@ -206,5 +206,5 @@ def test_a_fold_or_a_cohort_of_unreadable_subjects(hearts, tmp_path):
     result = sd.evaluate(hearts[:2] + sd.Cohort([lost]))
     assert (result.accuracy, result.metrics["refused"]) == (0, ["lost"])
     result.save(tmp_path / "run")
-    with pytest.raises(sd.InputError, match="No subject can be read: lost"):
+    with pytest.raises(sd.InputError, match=r"No subject can be read\. lost: "):
         sd.evaluate(sd.Cohort([lost]))
