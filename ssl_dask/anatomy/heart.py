@@ -10,7 +10,7 @@ from .atlas import Atlas, registration_settings
 from .pose import Pose
 from .posed import pose_subject
 
-LEAST_SIMILARITY = 0.4
+LEAST_SIMILARITY = 0.5
 
 
 @dataclass(frozen=True, eq=False)
