@@ -24,8 +24,9 @@ def subject_bytes(subjects: Iterable[Subject]) -> int:
         if isinstance(source, Cine) and source.is_dicom:
             shapes = [DICOM_SHAPE]
         for path in source_paths(source)[:1]:
-            with suppress(OSError, ValueError):
-                sizes[path] = path.stat().st_size * path.name.lower().endswith(IMAGE_SUFFIXES)
+            if path.name.lower().endswith(IMAGE_SUFFIXES):
+                with suppress(OSError, ValueError):
+                    sizes[path] = path.stat().st_size
     return FIXED_BYTES + max(map(_bytes_for, shapes + _largest_shape(sizes)), default=0)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import ssl_dask as sd
 from ssl_dask.cohort import Subject, subject_bytes
-from ssl_dask.cohort.sources import Pair
+from ssl_dask.cohort.sources import Cine, Pair
 
 
 def subject(path, shape):
@@ -25,3 +25,8 @@ def test_faulty_files_are_left_for_loading_to_report(tmp_path):
     broken.source.ed.write_bytes(b"not an image" * 100)
     lost.source.ed.unlink()
     assert subject_bytes([broken, lost]) == subject_bytes([])
+
+
+def test_a_dicom_folder_is_not_opened_as_an_image(tmp_path, capfd):
+    assert subject_bytes([Subject("study", Cine(tmp_path))]) > 300e6
+    assert capfd.readouterr().err == ""

@@ -10,11 +10,6 @@ def cohort(acdc):
     return sd.read_cohort(acdc)
 
 
-@pytest.fixture(scope="module")
-def model(cohort):
-    return sd.CardiacClassifier(masks="train").fit(cohort[1::2])
-
-
 def contoured(folder):
     """The frames, counted from 1, and the ejection fraction that the experts' contours give."""
     areas = {}
@@ -26,7 +21,8 @@ def contoured(folder):
     return ed, es, 1 - areas[es] / areas[ed]
 
 
-def test_held_out_scans_are_read_from_their_images_alone(model, cohort, sunnybrook):
+def test_held_out_scans_are_read_from_their_images_alone(cohort):
+    model = sd.CardiacClassifier(masks="train").fit(cohort[1::2])
     unseen = cohort[::4]
     table = model.diagnose(unseen)
     assert not table["mask_used"].any()
@@ -35,7 +31,10 @@ def test_held_out_scans_are_read_from_their_images_alone(model, cohort, sunnybro
     overlaps = [dice(model.atlas_.tissue_model.outline(s)[0][0], s.masks[0]) for s in scans]
     assert (np.mean(overlaps, axis=0) > [0.88, 0.83, 0.93]).all()
 
-    # Another hospital's DICOM. In the second series the LV hardly moves, and the RV does.
+
+def test_a_model_of_acdc_measures_another_hospitals_dicom(cohort, sunnybrook):
+    model = sd.CardiacClassifier().fit(cohort)
+    # In the second series the LV hardly moves, and the RV does.
     for row in model.diagnose(sunnybrook).itertuples():
         ed, es, ejection = contoured(sunnybrook.with_name("sunnybrook-contours") / row.subject)
         assert (row.ed_frame - ed + 1) % 20 <= 2
