@@ -1,5 +1,7 @@
 """The errors that users can put right. The command line shows them with no traceback."""
 
+from collections.abc import Iterable
+
 
 class InputError(ValueError):
     """Bad input or usage. The message names the cause and the remedy."""
@@ -15,3 +17,7 @@ class SubjectError(InputError):
 
     def __str__(self) -> str:
         return f"{self.subject}: {self.cause}"
+
+
+def causes(errors: Iterable[SubjectError]) -> dict[str, str]:
+    return {error.subject: error.cause for error in errors}

@@ -1,5 +1,6 @@
 """The commands from scans to diagnoses. Each docstring is its help."""
 
+from ..errors import causes
 from .options import (
     DEFAULT_METHOD,
     THIS_MACHINE,
@@ -106,8 +107,8 @@ def predict(
         save_table(table.drop(columns="scan"), out)
     refused = table["predicted"].isna()
     print(describe_diagnoses(table[~refused]), end="")
-    causes = dict(zip(table["subject"][refused], table["warning"][refused], strict=True))
-    return finish(f"Wrote {out}" + f" and {report}" * bool(report), absent_from(cohort) | causes)
+    failures = dict(zip(table["subject"][refused], table["warning"][refused], strict=True))
+    return finish(f"Wrote {out}" + f" and {report}" * bool(report), absent_from(cohort) | failures)
 
 
 def register(
@@ -140,8 +141,7 @@ def register(
         atlas, fields, errors = register_cohort(subjects, out, **method.arguments(cohort))
         if export is not None:
             errors += export_warps(subjects, atlas, export, method.masks or "use")
-    failures = {error.subject: error.cause for error in errors}
-    return finish(f"Wrote {out}: the fields of {len(fields):,} subjects", failures)
+    return finish(f"Wrote {out}: the fields of {len(fields):,} subjects", causes(errors))
 
 
 def features(

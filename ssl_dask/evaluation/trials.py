@@ -13,7 +13,7 @@ from sklearn.base import clone
 from ..anatomy.atlas import Atlas
 from ..anatomy.posed import remembering_poses
 from ..cohort import Cohort
-from ..errors import SubjectError
+from ..errors import causes
 from ..execution import checkpoint
 from ..fields.compute import atlas_of, find_atlas
 from ..model.cardiac import CardiacClassifier
@@ -48,10 +48,6 @@ class FoldFields:
     train: xr.DataArray
     test: xr.DataArray
     failures: dict[str, str]
-
-
-def causes(errors: list[SubjectError]) -> dict[str, str]:
-    return {error.subject: error.cause for error in errors}
 
 
 @contextmanager

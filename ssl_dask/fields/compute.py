@@ -12,7 +12,8 @@ from ..anatomy.atlas import Atlas
 from ..anatomy.building import for_preset, learn_atlas
 from ..anatomy.heart import register_heart
 from ..cohort import Cohort, Subject, Warps, subject_bytes
-from ..errors import InputError, SubjectError
+from ..errors import InputError, SubjectError, causes
+from ..grid import Grid
 from ..presets import get_preset
 from ..registration import resample_field
 from ..storage.files import Location
@@ -64,7 +65,7 @@ def compute_fields(
     """
     fields, failures = register_subjects(cohort, atlas, path, reads_masks(masks, training=True))
     require_some(fields, failures)
-    return fields.assign_attrs(failures={error.subject: error.cause for error in failures})
+    return fields.assign_attrs(failures=causes(failures))
 
 
 def register_cohort(
@@ -159,15 +160,19 @@ def require_some(fields: xr.DataArray, failures: list[SubjectError]) -> None:
         raise InputError(f"No subject could be registered. {failures[0] if failures else ''}")
 
 
+def on_field_grid(displacement: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
+    """Resample (3, x, y, z, phase), a phase at a time."""
+    phases = (np.ascontiguousarray(field) for field in np.moveaxis(displacement, -1, 0))
+    return np.stack([resample_field(field, source, target) for field in phases], axis=-1)
+
+
 def _subject_fields(subject: Subject, atlas: Atlas, use_mask: bool) -> tuple[np.ndarray, dict]:
     if isinstance(atlas, Template) or isinstance(subject.source, Warps):
         displacement, measured = import_warps(subject, atlas)
     else:
         heart = register_heart(subject, atlas, use_mask)
         displacement, measured = heart.displacement, heart.measured
-    phases = [
-        resample_field(np.ascontiguousarray(field), atlas.grid, atlas.field_grid)
-        for field in np.moveaxis(displacement, -1, 0)
-    ]
     built_atlas = measured["scan"] in atlas.scans
-    return np.stack(phases, axis=-1), measured | {"built_atlas": built_atlas}
+    return on_field_grid(displacement, atlas.grid, atlas.field_grid), measured | {
+        "built_atlas": built_atlas
+    }

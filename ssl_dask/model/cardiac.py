@@ -18,7 +18,7 @@ from .. import storage
 from ..anatomy.atlas import Atlas
 from ..anatomy.building import control_flags
 from ..cohort import Cohort, Subject, read_cohort
-from ..errors import InputError, SubjectError
+from ..errors import InputError, SubjectError, causes
 from ..fields.compute import atlas_of, find_atlas, require_some
 from ..fields.schema import as_fields
 from ..fields.store import is_field_store, open_fields
@@ -79,7 +79,7 @@ class CardiacClassifier(ClassifierMixin, BaseEstimator):
             self.fit_fields(
                 fields, atlas, None if y is None else labels[fields.subject.values].values
             )
-        self.failures_ = {error.subject: error.cause for error in failures}
+        self.failures_ = causes(failures)
         return self
 
     def fit_fields(self, fields: xr.DataArray, atlas: Atlas | None, y: Any = None) -> Self:

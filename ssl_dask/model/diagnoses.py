@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from ..anatomy.indices import INDICES
-from ..errors import SubjectError
+from ..errors import SubjectError, causes
 
 LEADING = (
     "ed_frame",
@@ -51,7 +51,7 @@ def diagnosis_table(
         predicted_ssl=predicted.get("ssl"), predicted_indices=predicted.get("indices")
     )
     if failures:
-        refused = pd.DataFrame({"warning": {error.subject: error.cause for error in failures}})
+        refused = pd.DataFrame({"warning": causes(failures)})
         table = pd.concat([table, refused]).rename_axis("subject")
     return table.assign(
         warning=table["warning"].astype(object).fillna(""),

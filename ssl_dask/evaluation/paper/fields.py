@@ -11,12 +11,12 @@ from ...anatomy.atlas import Atlas
 from ...anatomy.building import for_preset
 from ...cohort import Cohort
 from ...execution import workspace
+from ...fields.compute import on_field_grid
 from ...fields.schema import DIMS, SPACE
 from ...fields.store import write_fields
 from ...grid import Grid
 from ...model.cardiac import CardiacClassifier
 from ...presets import get_preset
-from ...registration import resample_field
 from ..folds import Fold
 from ..pooling import Shape, pool_fields
 from ..sample import Sample
@@ -82,5 +82,4 @@ def _as_published(method: Method) -> bool:
 
 
 def _resample(block: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
-    phases = (np.ascontiguousarray(field) for field in np.moveaxis(block[0], -1, 0))
-    return np.stack([resample_field(field, source, target) for field in phases], axis=-1)[None]
+    return on_field_grid(block[0], source, target)[None]
