@@ -17,8 +17,9 @@ from ..grid import Grid
 from ..presets import get_preset
 from ..registration import resample_field
 from ..storage.files import Location
+from .filling import Entry, fill_store
 from .ledger import KIND
-from .store import Entry, fill_store, is_field_store, read_atlas
+from .store import is_field_store, read_atlas
 from .template import Phases, Template, atlas_from_template
 from .warp_import import import_warps
 

@@ -1,11 +1,10 @@
-"""Field stores: opening one, and writing one from an array or a subject at a time."""
+"""Field stores: opening one, and writing one from an array."""
 
 import logging
 import os
 from collections import Counter
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import xarray as xr
 
@@ -17,24 +16,12 @@ from ..storage import files
 from ..storage.files import Location
 from ..storage.locks import locked
 from ..storage.objects import read_header
-from .filling import Entry, fill_store, prepare_folder
+from .filling import prepare_folder
 from .layout import Layout, choose_chunk
 from .ledger import ATLAS, KIND, UNFINISHED, Ledger, has_ledger, plain, plain_attrs, read_ledger
 from .reading import selection_of
 from .schema import as_fields, chunked
 from .view import write_view
-
-__all__ = [
-    "Entry",
-    "fields_fingerprint",
-    "fill_store",
-    "is_field_store",
-    "missing_subjects",
-    "open_fields",
-    "read_atlas",
-    "subject_stamps",
-    "write_fields",
-]
 
 logger = logging.getLogger(__name__)
 
@@ -98,23 +85,14 @@ def missing_subjects(path: Location) -> dict[str, str]:
     return _missing(read_ledger(files.locate(path)))
 
 
-def fields_fingerprint(fields: xr.DataArray) -> str:
-    """A stamp of the values and coordinates, for which no stored or lazy value is read."""
-    if selection := selection_of(fields.data):
-        values = selection.checksums
-    else:
-        values = fields.data.name if isinstance(fields.data, da.Array) else fields.values
-    coordinates = {name: coordinate.values for name, coordinate in fields.coords.items()}
-    return storage.fingerprint(values, fields.dims, coordinates, fields.attrs)
-
-
-def subject_stamps(fields: xr.DataArray) -> list[str] | None:
-    """A stamp of each subject's values, if they come straight from a store. None are read."""
+def subject_stamps(fields: xr.DataArray, *recipe: Any) -> list[str] | None:
+    """A stamp of what `recipe` makes of each subject, if the values come straight from a store."""
     if not (selection := selection_of(fields.data)):
         return None
-    region = [(span.start, span.stop, span.step) for span in selection.region]
+    region = [(span.start, span.stop) for span in selection.region]
+    common = storage.fingerprint(region, fields.dims, recipe)
     return [
-        storage.fingerprint(str(subject), checksums, region, fields.dims)
+        storage.fingerprint(common, str(subject), checksums.tobytes())
         for subject, checksums in zip(selection.subjects, selection.checksums, strict=True)
     ]
 

@@ -18,7 +18,6 @@ from ..execution import compute, keep_budget, map_items
 from ..fields.schema import as_fields, grid_of
 from ..registration import warp
 from ..storage import storable
-from ..subspace.layers import plan_layers
 from ..supervised import SSLClassifier
 from .tiles import Tiles, atlas_tiles, evidence_tiles, middles, phase_tissues, thinned
 
@@ -65,13 +64,12 @@ def collect_exhibits(
     """From a fitted model, labelled fields that it did not train on, and their scans if any."""
     fields, classifier = as_fields(fields), model.classifier_
     saab = classifier.saab_
-    layers = plan_layers(saab.field_shape_, saab.filters, saab.windows, saab.pool, saab.interlace)
     members = _members(fields, classifier.classes_.tolist())
     explainable = EXPLANATION_COPIES * fields.nbytes <= keep_budget() * len(fields)
     return Exhibits(
         atlas=None if model.atlas_ is None else atlas_tiles(model.atlas_),
         directions=classifier.extractor_.directions,
-        filters=saab.anchors_[0].reshape(*saab.anchors_[0].shape[:2], *layers[0].window),
+        filters=saab.anchors_[0].reshape(*saab.anchors_[0].shape[:2], *saab.layers_[0].window),
         energies=list(saab.energies_),
         averaged={str(label): len(chosen) for label, chosen in members.items()},
         deformation=_mean_deformation(members) if members else None,

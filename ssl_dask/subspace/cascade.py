@@ -1,5 +1,8 @@
 """The Saab layers on dask arrays of (subject, direction, x, y, z, phase or channel)."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import dask.array as da
 import numpy as np
 from dask.delayed import delayed
@@ -7,9 +10,9 @@ from dask.delayed import delayed
 from ..errors import InputError
 from ..execution import compute, keep, tree_reduce
 from .anchors import solve_anchors
-from .layers import Layer, layer_moments, pooled_map
+from .layers import NO_POOL, Layer, layer_moments, pooled_map
 from .moments import Moments, merge_moments
-from .pieces import cut
+from .pieces import Pieces, cut
 
 FAN_IN = 8
 # Of one subject. Tiles of a larger map would wait in memory for their neighbours.
@@ -17,18 +20,24 @@ LARGEST_SHARED_MAP = 128 << 20
 
 
 def fit_layer(
-    array: da.Array, subjects: np.ndarray, layer: Layer, title: str, known: Moments | None = None
+    array: da.Array,
+    subjects: np.ndarray,
+    layers: Sequence[Layer],
+    anchors: Sequence[np.ndarray],
+    title: str,
+    known: Moments | None = None,
 ) -> tuple[np.ndarray, np.ndarray, Moments]:
-    """A layer's anchors, energies and moments, from one pass over its input.
+    """The last layer's anchors, energies and moments, from one pass over the first one's input.
 
-    `known` are the moments of other subjects, which count too.
+    `anchors` are those of the layers before it. `known` are other subjects' moments, which count too.
     """
+    *fitted, layer = layers
     directions = array.shape[1]
     task_bytes = (FAN_IN + 2) * 8 * directions * layer.union_size**2
     parts = [] if known is None else [delayed(known, traverse=False)]
     if len(subjects):
-        pieces = cut(array, subjects, layer.window)
-        parts += pieces.map_to_delayed(layer_moments, layer)
+        pieces = _cut_for(array, subjects, [*fitted, replace(layer, pool=NO_POOL, filters=0)])
+        parts += pieces.map_to_delayed(_moments_through, fitted, anchors, layer)
         task_bytes += pieces.task_bytes
     moments = tree_reduce(parts, merge_moments, FAN_IN)
     solve = delayed(_solve, pure=True)
@@ -38,8 +47,8 @@ def fit_layer(
         description=f"{title}: anchors",
         task_bytes=task_bytes,
     )
-    anchors, energies = zip(*solved, strict=True)
-    return np.stack(anchors), np.stack(energies), merged
+    found, energies = map(np.stack, zip(*solved, strict=True))
+    return found, energies, merged
 
 
 def kept_map(
@@ -71,20 +80,33 @@ def _pool(
     shared: bool,
 ) -> tuple[da.Array, int]:
     """The last of these layers' maps, with one task a piece, and the bytes that a task needs."""
+    pieces = _cut_for(array, subjects, layers, shared)
+    shape = (*array.shape[:2], *layers[-1].pooled_shape, layers[-1].filters)
+    return pieces.map_to_array(_pool_through, layers, anchors, shape=shape), pieces.task_bytes
+
+
+def _cut_for(
+    array: da.Array, subjects: np.ndarray, layers: Sequence[Layer], shared: bool = False
+) -> Pieces:
+    """Pieces that give each voxel of the last layer's map once."""
     window, pool = np.ones(3, int), np.ones(3, int)
     for layer in layers:
         window += np.subtract(layer.window, 1) * pool
         pool *= layer.pool
     growth = np.cumprod([layer.growth for layer in layers]).max()
-    pieces = cut(array, subjects, window.tolist(), pool.tolist(), growth=growth, shared=shared)
-    shape = (*array.shape[:2], *layers[-1].pooled_shape, layers[-1].filters)
-    return pieces.map_to_array(_pool_through, layers, anchors, shape=shape), pieces.task_bytes
+    return cut(array, subjects, window.tolist(), pool.tolist(), growth=growth, shared=shared)
 
 
 def _pool_through(batch: np.ndarray, layers: list[Layer], anchors: list[np.ndarray]) -> np.ndarray:
     for layer, its_anchors in zip(layers, anchors, strict=True):
         batch = pooled_map(batch, layer, its_anchors)
     return batch
+
+
+def _moments_through(
+    batch: np.ndarray, fitted: list[Layer], anchors: list[np.ndarray], layer: Layer
+) -> Moments:
+    return layer_moments(_pool_through(batch, fitted, anchors), layer)
 
 
 def _solve(moments: Moments, direction: int, filters: int) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,7 @@ from .pooling import pooled_responses, pooled_shape
 from .volumes import Triple, merge_phases
 
 PAPER_WINDOWS = ((3, 3, 6), (3, 3, 3))
+NO_POOL = (1, 1, 1)
 
 
 @dataclass(frozen=True)

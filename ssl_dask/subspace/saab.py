@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..errors import InputError
 from ..fields.schema import as_fields
+from ..fields.store import subject_stamps
 from ..storage import storable
 from .cascade import fit_layer, kept_map, lazy_maps
 from .labels import labelled
@@ -55,14 +56,15 @@ class DirectionalSaab(TransformerMixin, BaseEstimator):
         self.pool = pool
         self.warm_start = warm_start
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        self._fit(as_fields(X), keep_maps=False)
+    def fit(self, X: Any, y: Any = None, stamps: list[str] | None = None) -> Self:
+        """`stamps` name each subject's values, for `warm_start`. Stored fields have their own."""
+        self._fit(as_fields(X), stamps, keep_maps=False)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> list[xr.DataArray]:
         """Like `fit(X).transform(X)`, but gives the maps that fitting has already made."""
         fields = as_fields(X)
-        return self._label(self._fit(fields, keep_maps=True), fields)
+        return self._label(self._fit(fields, None, keep_maps=True), fields)
 
     def transform(self, X: Any) -> list[xr.DataArray]:
         """A lazy pooled map for each layer, as (subject, direction, x, y, z, channel)."""
@@ -84,24 +86,34 @@ class DirectionalSaab(TransformerMixin, BaseEstimator):
             maps.append(batch[0])
         return maps
 
-    def _fit(self, fields: xr.DataArray, keep_maps: bool) -> list[da.Array]:
+    @property
+    def layers_(self) -> list[Layer]:
+        """Each layer's shapes, with its window and filters as they were clipped to fit."""
+        return self._plan(self.field_shape_)
+
+    def _fit(
+        self, fields: xr.DataArray, stamps: list[str] | None, keep_maps: bool
+    ) -> list[da.Array]:
         array, subjects = as_dask(fields), fields["subject"].values
         layers = self._plan(fields.shape[1:])
-        fitted, maps = [], []
+        anchors: list[np.ndarray] = []
+        energies, maps, first = [], [], 0  # `array` is the input of layers[first].
         for number, layer in enumerate(layers, 1):
             title = f"Saab layer {number} of {len(layers)}"
             if number == 1 and self.warm_start:
-                earlier = getattr(self, "tally_", None)
-                anchors, energies, self.tally_ = fit_first_layer(fields, layer, title, earlier)
+                stamps, earlier = stamps or subject_stamps(fields), getattr(self, "tally_", None)
+                found, shares, self.tally_ = fit_first_layer(fields, stamps, layer, title, earlier)
             else:
-                anchors, energies, _ = fit_layer(array, subjects, layer, title)
-            fitted.append((anchors, energies))
-            if keep_maps or number < len(layers):
-                array = kept_map(array, subjects, layer, anchors, title)
+                stack = layers[first:number]
+                found, shares, _ = fit_layer(array, subjects, stack, anchors[first:], title)
+            anchors.append(found)
+            energies.append(shares)
+            # A map that only the last layer's moments need is made on the way to them.
+            if keep_maps or number < len(layers) - 1:
+                array, first = kept_map(array, subjects, layer, found, title), number
             if keep_maps:
                 maps.append(array)
-        self.anchors_ = [anchors for anchors, _ in fitted]
-        self.energies_ = [energies for _, energies in fitted]
+        self.anchors_, self.energies_ = anchors, energies
         self.field_shape_ = tuple(fields.shape[1:])
         return maps
 
@@ -124,8 +136,7 @@ class DirectionalSaab(TransformerMixin, BaseEstimator):
         return layers
 
     def _label(self, maps: list[da.Array], fields: xr.DataArray) -> list[xr.DataArray]:
-        layers = self._plan(self.field_shape_)
         return [
-            labelled(values, fields, layers[:number], "channel").rename(f"layer{number}")
+            labelled(values, fields, self.layers_[:number], "channel").rename(f"layer{number}")
             for number, values in enumerate(maps, 1)
         ]

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ..errors import InputError
 from ..fields.schema import SPACE, as_fields
 from .labels import labelled
-from .layers import Layer, as_triple
+from .layers import NO_POOL, Layer, as_triple
 from .pieces import as_dask, cut
 from .volumes import Triple
 
@@ -31,7 +31,7 @@ def neighborhood_unions(
     if any(np.greater(window, shape)):
         raise InputError(f"A window of {window} does not fit in {shape} voxels. Use a smaller one.")
 
-    layer = Layer(shape, channels, window, (1, 1, 1), 0, None if pooled else interlace)
+    layer = Layer(shape, channels, window, NO_POOL, 0, None if pooled else interlace)
     layer = replace(layer, filters=layer.union_size)
     pieces = cut(as_dask(source), source["subject"].values, window, growth=layer.growth)
     result_shape = (subjects, directions, *layer.pooled_shape, layer.union_size)

@@ -22,6 +22,7 @@ from .explanation import Explanation, explain
 from .extraction import Extractor
 from .reduction import Reducer, reduce_rows
 from .reuse import Memo, join_family, memo_for
+from .space import FieldSpace
 from .svm import PairwiseSVM
 
 MOST_SUBJECTS_BY_VOXEL = 5000
@@ -78,8 +79,11 @@ class SSLClassifier(ClassifierMixin, BaseEstimator):
         self.C = C
 
     @single_threaded()
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """`y` defaults to the `label` coordinate. Subjects with none train only the Saab layers."""
+    def fit(self, X: Any, y: Any = None, earlier: "SSLClassifier | None" = None) -> Self:
+        """`y` defaults to the `label` coordinate. Subjects with none train only the Saab layers.
+
+        A refit on stored fields reuses the moments that are still valid: its own, or `earlier`'s.
+        """
         fields, preset = as_fields(X), self._settings()
         labels, labelled = read_labels(fields, y)
         classes, codes = encode_classes(labels)
@@ -89,7 +93,8 @@ class SSLClassifier(ClassifierMixin, BaseEstimator):
                 f"labelled subjects, and there are {len(codes):,}. Use the default preset."
             )
         memo = memo_for(self, preset.regional)
-        extractor, tables = Extractor.fit(fields, preset, memo)
+        extractor = Extractor.plan(FieldSpace.of(fields), preset)
+        tables = extractor.fit(fields, memo, getattr(earlier or self, "saab_", None))
 
         supervision = (labelled, codes, preset.selection, preset.clusters, preset.ridge)
         layers = memo.layers(

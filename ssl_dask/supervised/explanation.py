@@ -144,7 +144,7 @@ def explain(model: "SSLClassifier", fields: xr.DataArray, label: Any, against: A
     for reducer, its_slopes, table, values, its_weights in layers:
         gradient = reducer.gradient(its_slopes, table.shape[1:])
         if its_weights is not None:
-            gradient = region_gradient(as_table(values[None], None)[0], its_weights, gradient)
+            gradient = region_gradient(as_table(values[None])[0], its_weights, gradient)
         map_slopes.append(gradient.reshape(values.shape))
     evidence = input_gradient(
         extractor.layers, extractor.saab.anchors_, inputs, maps, map_slopes

@@ -4,9 +4,10 @@ With regional pooling, "direction" runs over the derived channels, and "voxel" o
 statistics.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from math import prod
 from typing import Any, Self, cast
 
@@ -14,17 +15,19 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from .. import __version__
 from ..execution import compute, keep
 from ..fields.schema import DIMS, chunked
+from ..fields.store import subject_stamps
 from ..presets import Preset
 from ..storage import storable
 from ..subspace import DirectionalSaab
-from ..subspace.layers import Layer, plan_layers, pooled_map
-from ..subspace.pieces import _naming_subjects
+from ..subspace.layers import Layer, pooled_map
+from ..subspace.pieces import naming_subjects
 from .channels import Channel, derive_channels, name_channels
 from .regions import STATISTICS, region_statistics, region_weights
 from .reuse import Memo
-from .slabs import Table, keep_in_slabs
+from .slabs import Table, TableT, keep_in_slabs
 from .space import FieldSpace
 
 BATCH_BYTES = 8 << 20
@@ -41,35 +44,36 @@ class Extractor:
     saab: DirectionalSaab
 
     @classmethod
-    def fit(cls, fields: xr.DataArray, preset: Preset, memo: Memo) -> tuple[Self, list[Table]]:
-        saab = DirectionalSaab(
-            _by_layer(preset.filters, preset.layers), preset.windows, preset.interlace, preset.pool
-        )
-        extractor = cls(FieldSpace.of(fields), preset.channels, saab)
-        inputs = extractor.inputs(fields)
+    def plan(cls, space: FieldSpace, preset: Preset) -> Self:
+        """An extractor that knows its shapes, and has no anchors yet."""
+        filters = _by_layer(preset.filters, preset.layers)
+        saab = DirectionalSaab(filters, preset.windows, preset.interlace, preset.pool, True)
+        extractor = cls(space, preset.channels, saab)
+        saab.field_shape_ = extractor.input_shape
+        return extractor
+
+    def fit(self, fields: xr.DataArray, memo: Memo, earlier: DirectionalSaab | None) -> list[Table]:
+        """Fit the Saab layers, reusing `earlier`'s moments where they are valid. Gives the tables."""
+        saab = self.saab
+        saab.tally_ = getattr(earlier, "tally_", None)
 
         def fit_layers() -> list[tuple[np.ndarray, np.ndarray, Table]]:
-            maps = saab.fit_transform(inputs)
-            # Letting go of each map in turn frees its memory or scratch space.
-            ready = [
-                keep_in_slabs(extractor._tabulate(maps.pop(0), shape))
-                for shape in extractor.table_shapes
-            ]
+            tables = self._fit_by_region(fields) if self.regional else self._fit_by_voxel(fields)
+            ready = list(map(keep_in_slabs, tables))
             # In the order in which they load, so that a saved model rounds alike.
             anchors = map(np.ascontiguousarray, saab.anchors_)
             return list(zip(anchors, saab.energies_, ready, strict=True))
 
-        layers = memo.layers(fields, extractor.settings, fit_layers, lambda layer: layer[2].nbytes)
+        layers = memo.layers(fields, self.settings, fit_layers, lambda layer: layer[2].nbytes)
         saab.anchors_, saab.energies_, tables = map(list, zip(*layers, strict=True))
-        saab.field_shape_ = inputs.shape[1:]
-        return extractor, tables
+        return tables
 
     def rows(self, fields: xr.DataArray, memo: Memo) -> Table:
         """A row for each subject, which `split` turns into tables. Lazy, if they are large."""
         self.space.check(fields)
 
         def make() -> list[Table]:
-            rows: Any = self._lazy_rows(fields)
+            rows: Any = self._lazy_rows(self.inputs(fields))
             if rows.nbytes <= SMALL_BYTES:
                 rows = self.gather(rows)[0]
             elif rows.nbytes <= memo.room:
@@ -79,17 +83,24 @@ class Extractor:
         settings = list(zip(self.settings, self.saab.anchors_, strict=True))
         return memo.layers(fields, settings, make, lambda rows: rows.nbytes // len(settings))[-1]
 
-    def split(self, rows: np.ndarray) -> list[np.ndarray]:
+    def split(self, rows: TableT) -> list[TableT]:
         """Each layer's table. The rows may go on to deeper layers."""
-        parts = np.split(rows, np.cumsum([prod(shape) for shape in self.table_shapes]), axis=1)
+        spans = pairwise(accumulate(map(prod, self.table_shapes), initial=0))
         return [
-            part.reshape(-1, *shape) for part, shape in zip(parts, self.table_shapes, strict=False)
+            rows[:, start:stop].reshape(-1, *shape)
+            for (start, stop), shape in zip(spans, self.table_shapes, strict=True)
         ]
 
     @cached_property
     def layers(self) -> list[Layer]:
-        saab = self.saab
-        return plan_layers(saab.field_shape_, saab.filters, saab.windows, saab.pool, saab.interlace)
+        return self.saab.layers_
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """Of one subject's `inputs`."""
+        if self.regional:
+            return (len(self.channels), *self._regions.shape[2:], 1)
+        return self.space.shape
 
     @cached_property
     def table_shapes(self) -> list[tuple[int, int, int]]:
@@ -133,11 +144,10 @@ class Extractor:
         """What the Saab layers see, lazily."""
         if not self.regional:
             return fields
-        shape = self._regions.shape[2:]
         batches = _whole_subjects(fields)
         derived = batches.map_blocks(
             partial(derive_channels, channels=self.channels, space=self.space),
-            chunks=(batches.chunks[0], len(self.channels), *shape, 1),
+            chunks=(batches.chunks[0], *self.input_shape),
             meta=np.empty((0,) * 6, np.float32),
         )
         coords = {"subject": fields["subject"].values, "direction": self.directions}
@@ -158,33 +168,44 @@ class Extractor:
     def _regions(self) -> np.ndarray:
         return np.stack(list(self.space.coarse.regions.values()), axis=1)
 
-    def _lazy_rows(self, fields: xr.DataArray) -> da.Array:
+    def _fit_by_region(self, fields: xr.DataArray) -> Iterable[da.Array]:
+        """The channels are kept, and not their maps, which are larger and quick to make again."""
+        inputs = self.inputs(fields)
+        (kept,) = keep(inputs.data, description="Deriving channels", task_bytes=self.task_bytes)
+        inputs = inputs.copy(data=kept)
+        self.saab.fit(inputs, stamps=subject_stamps(fields, self.space, self.derived, __version__))
+        rows = self._lazy_rows(inputs)
+        return self.split(keep(rows, description="Saab layers", task_bytes=self.task_bytes)[0])
+
+    def _fit_by_voxel(self, fields: xr.DataArray) -> Iterable[da.Array]:
+        maps = self.saab.fit_transform(fields)
+        # Letting go of each map in turn frees its memory or scratch space.
+        return (_by_voxel(maps.pop(0).data, shape) for shape in self.table_shapes)
+
+    def _lazy_rows(self, inputs: xr.DataArray) -> da.Array:
         """One task takes a batch through every layer, so that no map waits in memory."""
-        weights = [self.weights(pooled) for pooled in self.saab.transform(self.inputs(fields[:1]))]
-        inputs = self.inputs(fields).data if self.regional else _whole_subjects(fields)
-        subjects = da.from_array(fields["subject"].values.astype(str), inputs.chunks[:1])
+        weights = [self.weights(pooled) for pooled in self.saab.transform(inputs[:1])]
+        batches = inputs.data if self.regional else _whole_subjects(inputs)
+        subjects = da.from_array(inputs["subject"].values.astype(str), batches.chunks[:1])
         return da.blockwise(
             partial(_rows, layers=self.layers, anchors=self.saab.anchors_, weights=weights),
             "sf",
-            *(inputs, "sdxyzp", subjects, "s"),
+            *(batches, "sdxyzp", subjects, "s"),
             new_axes={"f": sum(map(prod, self.table_shapes))},
             concatenate=True,
             meta=np.empty((0, 0), np.float32),
         )
 
-    def _tabulate(self, pooled: xr.DataArray, shape: tuple[int, ...]) -> da.Array:
-        whole = pooled.data.rechunk(dict.fromkeys(range(1, 6), -1), method="tasks")
-        return whole.map_blocks(
-            partial(as_table, weights=self.weights(pooled)),
-            drop_axis=(3, 4),
-            chunks=(whole.chunks[0], *shape),
-            meta=np.empty((0,) * 4, np.float32),
-        )
 
-
-def as_table(maps: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+def as_table(maps: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     table = maps.reshape(*maps.shape[:2], -1, maps.shape[-1])
     return table if weights is None else region_statistics(table, weights)
+
+
+def _by_voxel(pooled: da.Array, shape: tuple[int, ...]) -> da.Array:
+    whole = pooled.rechunk(dict.fromkeys(range(1, 6), -1), method="tasks")
+    chunks, meta = (whole.chunks[0], *shape), np.empty((0,) * 4, np.float32)
+    return whole.map_blocks(as_table, drop_axis=(3, 4), chunks=chunks, meta=meta)
 
 
 def _rows(
@@ -192,7 +213,7 @@ def _rows(
 ) -> np.ndarray:
     batch, tables = np.ascontiguousarray(batch), []
     for layer, its_anchors, its_weights in zip(layers, anchors, weights, strict=True):
-        batch = _naming_subjects(subjects.tolist(), pooled_map, batch, layer, its_anchors)
+        batch = naming_subjects(subjects.tolist(), pooled_map, batch, layer, its_anchors)
         tables.append(as_table(batch, its_weights).reshape(len(batch), -1))
     return np.hstack(tables)
 

@@ -1,9 +1,8 @@
 """CE-FS: keep the channels whose entropy, summed over the classes, is lowest."""
 
 import math
-from typing import Self, TypeVar
+from typing import Self
 
-import dask.array as da
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import xlogy
@@ -13,10 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from ..errors import InputError
 from ..storage import storable
 from .classes import balanced_weights, encode_classes
-from .slabs import Table, sum_slabs
+from .slabs import Table, TableT, sum_slabs
 
 BINS = 8
-TableT = TypeVar("TableT", np.ndarray, da.Array)
 
 
 def departure_sums(slab: np.ndarray, codes: np.ndarray) -> np.ndarray:

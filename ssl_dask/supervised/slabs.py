@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import chain
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
 import dask.array as da
 import numpy as np
@@ -17,6 +17,7 @@ from dask.delayed import Delayed, delayed
 from ..execution import compute, keep, task_budget, tree_reduce
 
 Table = np.ndarray | da.Array
+TableT = TypeVar("TableT", np.ndarray, da.Array)
 COPIES = 3
 """Of a slab in a task: its pieces as read, joined, and room to work."""
 RUN = 2048

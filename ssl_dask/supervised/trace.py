@@ -6,10 +6,8 @@ input therefore sums to exactly what the input adds to the score.
 
 import numpy as np
 
-from ..subspace.layers import Layer
+from ..subspace.layers import NO_POOL, Layer
 from ..subspace.pooling import pooled_responses
-
-NO_POOL = (1, 1, 1)
 
 
 def input_gradient(

@@ -10,14 +10,8 @@ import xarray as xr
 from ssl_dask import storage
 from ssl_dask.errors import InputError, SubjectError
 from ssl_dask.execution import resources
-from ssl_dask.fields.store import (
-    Entry,
-    fill_store,
-    missing_subjects,
-    open_fields,
-    read_atlas,
-    write_fields,
-)
+from ssl_dask.fields.filling import Entry, fill_store
+from ssl_dask.fields.store import missing_subjects, open_fields, read_atlas, write_fields
 from ssl_dask.grid import Grid
 
 GRID = Grid((4, 3, 2), (1.0, 2.0, 3.0))

@@ -11,7 +11,7 @@ import xarray as xr
 from ssl_dask.errors import InputError, SubjectError
 from ssl_dask.fields import layout
 from ssl_dask.fields.schema import DIMS, as_fields, grid_of
-from ssl_dask.fields.store import fields_fingerprint, is_field_store, open_fields, write_fields
+from ssl_dask.fields.store import is_field_store, open_fields, subject_stamps, write_fields
 
 VALUES = np.random.default_rng(0).normal(size=(7, 3, 11, 5, 4, 2)).astype(np.float32)
 FIELDS = as_fields(VALUES).assign_coords(
@@ -136,12 +136,13 @@ def test_a_nan_is_stored_with_a_warning_that_names_the_subject(tmp_path, caplog)
     assert "p3" in caplog.text
 
 
-def test_the_fingerprint_follows_values_and_labels_but_not_the_path(tmp_path):
+def test_a_stamp_follows_a_subjects_values_but_not_the_path(tmp_path):
     first, same = (write_fields(FIELDS, tmp_path / name) for name in "ab")
-    others = [write_fields(FIELDS + 1, tmp_path / "c"), first[1:], first.drop_vars("label")]
-    others += [first * 2, first.assign_coords(label=("subject", list("AAAAAAB")))]
-    assert fields_fingerprint(first) == fields_fingerprint(same)
-    assert len({fields_fingerprint(fields) for fields in (first, *others)}) == 6
+    assert subject_stamps(first)[1:] == subject_stamps(same[1:])
+    others = [write_fields(FIELDS + 1, tmp_path / "c"), first.isel(x=slice(1, None))]
+    stamps = [*map(subject_stamps, [first, *others]), subject_stamps(first, "a recipe")]
+    assert len(np.unique(stamps)) == 4 * len(FIELDS)
+    assert subject_stamps(first * 2) is None
 
 
 def test_plain_arrays_get_unit_spacing_and_one_subject_keeps_its_label():

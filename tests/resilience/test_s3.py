@@ -10,7 +10,7 @@ import xarray as xr
 import ssl_dask as sd
 from ssl_dask import storage
 from ssl_dask.execution import checkpoint, keep, keeping, resumable
-from ssl_dask.fields.store import Entry, fill_store
+from ssl_dask.fields.filling import Entry, fill_store
 from ssl_dask.grid import Grid
 from ssl_dask.storage import files
 from ssl_dask.storage.locks import LEASE_SECONDS, locked

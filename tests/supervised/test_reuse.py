@@ -4,7 +4,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
-from ssl_dask import DirectionalSaab, SSLClassifier, write_fields
+from ssl_dask import SSLClassifier, write_fields
 from ssl_dask.supervised import shared_work
 from ssl_dask.supervised.extraction import Extractor
 
@@ -14,20 +14,26 @@ Y = np.repeat([0, 1], 6)
 TRAIN, TEST = shifted(Y, 0), shifted(Y, 1)
 
 
-def counting(method, calls):
-    def counted(self, X):
-        calls.append("fit" if "fit" in method.__name__ else "transform")
-        return method(self, X)
-
-    return counted
-
-
 @pytest.fixture
 def passes(monkeypatch):
-    """The calls that run the Saab layers."""
-    calls = []
-    for owner, name in ((DirectionalSaab, "fit_transform"), (Extractor, "_lazy_rows")):
-        monkeypatch.setattr(owner, name, counting(getattr(owner, name), calls))
+    """The kind of each pass over the fields' values, less those within a fit."""
+    calls, fitting = [], []
+
+    def count(name, kind):
+        method = getattr(Extractor, name)
+
+        def counted(*arguments):
+            calls.extend([] if fitting else [kind])
+            fitting.append(kind)
+            result = method(*arguments)
+            fitting.pop()
+            return result
+
+        monkeypatch.setattr(Extractor, name, counted)
+
+    count("_fit_by_region", "fit")
+    count("_fit_by_voxel", "fit")
+    count("_lazy_rows", "transform")
     return calls
 
 
