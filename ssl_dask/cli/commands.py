@@ -1,5 +1,7 @@
 """The commands from scans to diagnoses. Each docstring is its help."""
 
+from typing import Any
+
 from ..errors import causes
 from .options import (
     DEFAULT_METHOD,
@@ -52,16 +54,16 @@ def fit(
     out
         The model to write, such as model.zarr.
     """
-    from ..evaluation.sample import absent_from, check_masks
     from ..execution import resumable
-    from ..model.cardiac import CardiacClassifier, cohort_or_fields
+    from ..model.cardiac import CardiacClassifier
+    from ..model.inputs import absent_from, check_masks, cohort_or_fields
     from ..storage import check_target
 
     check_target(out, "model")
     with resources.apply(), resumable(out):
         subjects = cohort_or_fields(cohort)
         check_masks(subjects, method.masks, training=True)
-        model = CardiacClassifier(**method.arguments(cohort)).fit(subjects)
+        model = CardiacClassifier(**method.arguments(cohort)).fit(subjects, earlier=out)
         model.save(out)
     classes, parameters = ", ".join(map(str, model.classes_)), model.classifier_.parameters_
     return finish(
@@ -89,15 +91,12 @@ def predict(
     report
         A folder for an HTML page on each subject.
     """
-    from ..evaluation.sample import absent_from, check_masks, default_masks
     from ..execution import resumable
-    from ..model.cardiac import cohort_or_fields, load_model
+    from ..model.inputs import absent_from
 
     check_table(out, starts="subject,predicted,")
     with resources.apply(), resumable(out):
-        fitted, subjects = load_model(model), cohort_or_fields(cohort)
-        check_masks(subjects, masks)
-        setting = masks or default_masks(fitted.masks)
+        fitted, subjects, setting = _open(model, cohort, masks)
         if report is None:
             table = fitted.diagnose(subjects, setting)
         else:
@@ -160,18 +159,25 @@ def features(
     out
         The CSV file to write, with a row a subject.
     """
-    from ..evaluation.sample import absent_from, check_masks, default_masks
     from ..execution import resumable
-    from ..model.cardiac import cohort_or_fields, load_model
+    from ..model.inputs import absent_from
 
     check_table(out, starts="subject,layer1_")
     with resources.apply(), resumable(out):
-        fitted, subjects = load_model(model), cohort_or_fields(cohort)
-        check_masks(subjects, masks)
-        setting = masks or default_masks(fitted.masks)
+        fitted, subjects, setting = _open(model, cohort, masks)
         table = fitted.features(subjects, setting)
         save_table(table.reset_index(), out)
     empty = dict.fromkeys(
         table.index[table.isna().all(axis=1)], "Not registered: its row is empty."
     )
     return finish(f"Wrote {out}: {table.shape[1]:,} features", absent_from(cohort) | empty)
+
+
+def _open(model: str, cohort: str, masks: str | None) -> tuple[Any, Any, str]:
+    """The model, its subjects, and the mask setting for them."""
+    from ..model.cardiac import load_model
+    from ..model.inputs import check_masks, cohort_or_fields, default_masks
+
+    fitted, subjects = load_model(model), cohort_or_fields(cohort)
+    check_masks(subjects, masks)
+    return fitted, subjects, masks or default_masks(fitted.masks)

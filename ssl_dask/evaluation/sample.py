@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -15,14 +14,12 @@ from ..cohort import Cohort, subject_bytes, subject_fingerprint
 from ..cohort.collection import listing
 from ..errors import InputError, SubjectError
 from ..execution import compute, map_items
-from ..fields.compute import reads_masks
-from ..fields.store import is_field_store, missing_subjects
+from ..model.inputs import Subjects
 from ..storage import fingerprint
 from .folds import find_units
 
 logger = logging.getLogger(__name__)
 
-Subjects = Cohort | xr.DataArray
 
 MOST_SUBGROUPS = 200
 
@@ -150,26 +147,3 @@ def subgroups(subjects: Subjects, by: str | None) -> pd.Series | None:
             f"{MOST_SUBGROUPS}. Choose a column of categories, such as the site."
         )
     return column
-
-
-def check_masks(subjects: Subjects, masks: str | None, training: bool = False) -> None:
-    """Ready-made fields cannot be made again without the masks that guided them."""
-    if reads_masks(masks or "use", training) or isinstance(subjects, Cohort):
-        return
-    if "mask_used" in subjects.coords and any(subjects["mask_used"] == 1):
-        raise InputError(
-            f"These fields were made with their subjects' masks, so --masks {masks} cannot hold. "
-            "Give the scans themselves, or a store made with --masks ignore."
-        )
-
-
-def default_masks(fitted_with: str) -> str:
-    """A model that has seen only rough outlines would misread drawn ones. Any other uses them."""
-    return "ignore" if fitted_with == "ignore" else "use"
-
-
-def absent_from(source: Any) -> dict[str, str]:
-    """The subjects that a store or `compute_fields` was given but has no field for, and why."""
-    if isinstance(source, xr.DataArray):
-        return dict(source.attrs.get("failures", {}))
-    return missing_subjects(source) if is_field_store(source) else {}

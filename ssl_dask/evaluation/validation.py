@@ -13,7 +13,8 @@ from ..cohort.collection import listing
 from ..errors import InputError
 from ..execution import resumable
 from ..fields.compute import atlas_of, find_atlas
-from ..model.cardiac import CardiacClassifier, cohort_or_fields, load_model
+from ..model.cardiac import CardiacClassifier, load_model
+from ..model.inputs import Subjects, absent_from, check_masks, cohort_or_fields, default_masks
 from ..presets import get_preset
 from ..storage.files import Location
 from .folds import make_folds
@@ -21,17 +22,7 @@ from .metrics import measure
 from .notes import common_notes, fold_notes, model_notes
 from .outputs import EVALUATION
 from .result import Evaluation
-from .sample import (
-    Sample,
-    Subjects,
-    absent_from,
-    check_masks,
-    columns_of,
-    default_masks,
-    read_sample,
-    relabel,
-    subgroups,
-)
+from .sample import Sample, columns_of, read_sample, relabel, subgroups
 from .trials import PARTS, Trial, cross_validate, prediction_rows, score_model
 
 

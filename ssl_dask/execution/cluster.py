@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -44,13 +44,9 @@ def workers_of(client: Client) -> dict[str, dict[str, Any]]:
     """The cluster's workers, once there is at least one and all run our version."""
     if not client.nthreads():
         logger.warning("Waiting for a worker to join the cluster at %s", client.scheduler.address)
-    while not (workers := client.sync(client.scheduler.identity, n_workers=-1)["workers"]):
+    while not (workers := _workers(client)):
         time.sleep(0.2)
-    if new := set(workers) - _checked.get(client, set()):
-        _check_versions(client, sorted(new))
-        if client not in _checked:
-            client.register_plugin(_Prepare())
-        _checked.setdefault(client, set()).update(new)
+    _check_newcomers(client, workers)
     return workers
 
 
@@ -79,7 +75,7 @@ def compute(
     lazy, repack = dask.base.unpack_collections(*collections)
     with _submitting(client, description, task_bytes) as options:
         futures = client.compute(lazy, **options)
-    with _cancelled_on_error(client, futures):
+    with _awaiting(client, futures):
         _show_progress(futures, description)
         return repack(client.gather(futures))
 
@@ -92,12 +88,24 @@ def persist(
     with _submitting(client, description, task_bytes) as options:
         array, *lazy = client.persist([array, *lazy], **options)
     futures = futures_of([array, *lazy])
-    with _cancelled_on_error(client, futures):
+    with _awaiting(client, futures):
         _show_progress(futures, description)
         results = repack(client.gather(client.compute(lazy)))
         wait(futures)
         client.gather([future for future in futures if future.status != "finished"])
     return array, *results
+
+
+def _workers(client: Client) -> dict[str, dict[str, Any]]:
+    return client.sync(client.scheduler.identity, n_workers=-1)["workers"]
+
+
+def _check_newcomers(client: Client, workers: Iterable[str]) -> None:
+    if new := set(workers) - _checked.get(client, set()):
+        _check_versions(client, sorted(new))
+        if client not in _checked:
+            client.register_plugin(_Prepare())
+        _checked.setdefault(client, set()).update(new)
 
 
 def _room(memory_limit: int | None, threads: int) -> float:
@@ -107,9 +115,8 @@ def _room(memory_limit: int | None, threads: int) -> float:
     return max(SAFE_SHARE * memory_limit - WORKER_BASELINE, 0.1 * memory_limit)
 
 
-@contextmanager
-def _submitting(client: Client, description: str, task_bytes: int) -> Iterator[dict[str, Any]]:
-    """Gives the options that make tasks of this size fit the workers, or refuses."""
+def task_options(client: Client, description: str, task_bytes: int) -> dict[str, Any]:
+    """The options that make tasks of this size fit the workers. Refuses if none does."""
     workers, each = workers_of(client).values(), task_bytes * OVERHEAD
     options = {}
     if all(worker["memory_limit"] for worker in workers) and task_bytes > thread_room(client):
@@ -121,13 +128,20 @@ def _submitting(client: Client, description: str, task_bytes: int) -> Iterator[d
                 f"largest has {format_size(largest)}; raise the workers' --memory-limit"
             )
         options["resources"] = {MEMORY_RESOURCE: each}
+    return options
+
+
+@contextmanager
+def _submitting(client: Client, description: str, task_bytes: int) -> Iterator[dict[str, Any]]:
+    options = task_options(client, description, task_bytes)
     # Shared values travel in the graph, since scattered ones are lost with their worker.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
         yield options
 
 
 @contextmanager
-def _cancelled_on_error(client: Client, futures: list[Any]) -> Iterator[None]:
+def _awaiting(client: Client, futures: list[Any]) -> Iterator[None]:
+    """Cancels the futures on any error. No result is trusted until late joiners are checked."""
     try:
         yield
     except BaseException as error:
@@ -138,7 +152,10 @@ def _cancelled_on_error(client: Client, futures: list[Any]) -> Iterator[None]:
                 f"several workers died while running {error.task}; see their logs, and if they "
                 "ran out of memory, give them more or fewer threads"
             ) from error
+        if isinstance(error, Exception) and client.status == "running":
+            _check_newcomers(client, _workers(client))  # Another version may be the cause.
         raise
+    _check_newcomers(client, _workers(client))
 
 
 class _Prepare(WorkerPlugin):

@@ -64,7 +64,8 @@ def fit_threads(task_bytes: int, held_bytes: int, description: str) -> int:
     used = _resident() + held_bytes
     if used + each > limit:
         # Enough for the later steps too, so that the user is not refused twice.
-        needed = max(used, BASELINE) + max(each, LARGEST_TASK * OVERHEAD) / (1 - KEEP_SHARE)
+        above = max(used - BASELINE, 0) + max(each, LARGEST_TASK * OVERHEAD)
+        needed = BASELINE + above / (1 - KEEP_SHARE)
         needed = math.ceil(needed / (100 * MB)) * 100 * MB
         cause, remedy = (
             ("the memory limit is", "raise --memory-limit (memory_limit= in Python)")

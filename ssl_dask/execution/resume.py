@@ -9,7 +9,7 @@ from .. import __version__, storage
 from ..errors import InputError
 from ..storage import files
 from ..storage.locks import locked
-from .scratch import Scratch, default_root, sweep
+from .scratch import Scratch, scratch_root, sweep
 from .settings import current
 
 logger = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def resumable(out: files.Location | None) -> Iterator[None]:
         yield
         return
     target = files.locate(out)
-    root, folder = current().scratch or default_root(), f"{target}.{UNFINISHED}"
+    root, folder = scratch_root(), f"{target}.{UNFINISHED}"
     if current().scratch or not files.is_writable(folder):
         folder = f"{root}/{UNFINISHED}-{storage.fingerprint(target)}"
     sweep(root)

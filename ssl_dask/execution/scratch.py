@@ -27,7 +27,7 @@ class Scratch:
     """A new folder, removed by `close` or when nothing refers to it. Copies own nothing."""
 
     def __init__(self) -> None:
-        root = current().scratch or default_root()
+        root = scratch_root()
         sweep(root)
         self.location = f"{root}/{PREFIX}{int(time.time())}-{uuid.uuid4().hex[:12]}"
         if not files.is_url(root):
@@ -66,8 +66,10 @@ def require_space(location: str, size: int, description: str) -> None:
         )
 
 
-def default_root() -> str:
-    """The temporary folder, unless that is held in memory, as /tmp is on many Linux systems."""
+def scratch_root() -> str:
+    """The user's choice, or else the temporary folder, unless that is held in memory."""
+    if chosen := current().scratch:
+        return chosen
     temporary = files.locate(tempfile.gettempdir())
     return "/var/tmp" if _is_in_memory(temporary) and os.access("/var/tmp", os.W_OK) else temporary
 

@@ -17,15 +17,15 @@ from sklearn.utils.validation import check_is_fitted
 from .. import storage
 from ..anatomy.atlas import Atlas
 from ..anatomy.building import control_flags
-from ..cohort import Cohort, Subject, read_cohort
+from ..cohort import Cohort
 from ..errors import InputError, SubjectError, causes
 from ..fields.compute import atlas_of, find_atlas, require_some
-from ..fields.schema import as_fields
-from ..fields.store import is_field_store, open_fields
 from ..storage.files import Location
+from ..subspace import DirectionalSaab
 from ..supervised import Explanation, SSLClassifier
 from .diagnoses import diagnosis_table, measurements, reference_ranges
 from .folds import tested_fields, training_fields
+from .inputs import Subjects, cohort_or_fields
 
 
 @storage.storable("cardiac-classifier")
@@ -65,11 +65,15 @@ class CardiacClassifier(ClassifierMixin, BaseEstimator):
         self.anatomy = anatomy
         self.classifier = classifier
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """`y` defaults to the subjects' labels. Subjects with none train all but the classifier."""
+    def fit(self, X: Any, y: Any = None, earlier: Any = None) -> Self:
+        """`y` defaults to the subjects' labels. Subjects with none train all but the classifier.
+
+        A refit on a store reuses the moments that are still valid: its own, or those of
+        `earlier`, which is a model or a path that may hold one.
+        """
         data = cohort_or_fields(X)
         if not isinstance(data, Cohort):
-            return self.fit_fields(data, atlas_of(data), y)
+            return self.fit_fields(data, atlas_of(data), y, earlier)
         labels = pd.Series(data.labels if y is None else np.asarray(y))
         _require_classes(labels, len(data))
         labels.index = pd.Index(data.ids)
@@ -82,10 +86,16 @@ class CardiacClassifier(ClassifierMixin, BaseEstimator):
         self.failures_ = causes(failures)
         return self
 
-    def fit_fields(self, fields: xr.DataArray, atlas: Atlas | None, y: Any = None) -> Self:
+    def fit_fields(
+        self, fields: xr.DataArray, atlas: Atlas | None, y: Any = None, earlier: Any = None
+    ) -> Self:
         """Fit on fields that are already registered to `atlas`."""
-        classifier = SSLClassifier(self.preset) if self.classifier is None else self.classifier
-        self.classifier_ = clone(classifier).fit(fields, y)
+        classifier = self.new_classifier()
+        if isinstance(classifier, SSLClassifier):
+            classifier.fit(fields, y, _saab_of(earlier or self))
+        else:
+            classifier.fit(fields, y)
+        self.classifier_ = classifier
         self.classes_ = self.classifier_.classes_
         self.atlas_ = atlas
         self.failures_ = {}
@@ -95,13 +105,17 @@ class CardiacClassifier(ClassifierMixin, BaseEstimator):
         self.reference_ = reference_ranges(measured[control_flags(labels, self.controls)])
         return self
 
+    def new_classifier(self) -> Any:
+        """The classifier that `fit` would fit."""
+        return SSLClassifier(self.preset) if self.classifier is None else clone(self.classifier)
+
     def diagnose(self, X: Any, masks: str | None = None) -> pd.DataFrame:
         """A row for every subject: diagnosis, probabilities, clinical indices and any warning.
 
         A subject that was refused has no diagnosis, and the cause as its warning.
         """
         data = cohort_or_fields(X)
-        with self._fields(data, masks) as (fields, failures):
+        with self.registered(data, masks) as (fields, failures):
             table = diagnosis_table(self.classifier_, fields, failures)
         return (table.loc[data.ids] if isinstance(data, Cohort) else table).reset_index()
 
@@ -125,14 +139,14 @@ class CardiacClassifier(ClassifierMixin, BaseEstimator):
     def features(self, X: Any, masks: str | None = None) -> pd.DataFrame:
         """The compact features, a row a subject. A subject that was refused has an empty row."""
         data = cohort_or_fields(X)
-        with self._fields(data, masks) as (fields, failures):
+        with self.registered(data, masks) as (fields, failures):
             require_some(fields, failures)
             table = self.classifier_.features(fields)
         return table.reindex(pd.Index(data.ids, name="subject")) if failures else table
 
     def explain(self, subject: Any, label: Any = None) -> Explanation:
         """Trace one subject's score for `label`, by default its diagnosis, back to the atlas."""
-        with self._fields(cohort_or_fields(subject), None) as (fields, failures):
+        with self.registered(cohort_or_fields(subject)) as (fields, failures):
             require_some(fields, failures)
             return self.classifier_.explain(fields, label)
 
@@ -142,6 +156,18 @@ class CardiacClassifier(ClassifierMixin, BaseEstimator):
         saved = copy(self)
         saved.anatomy = None if self.anatomy is None else self.atlas_
         storage.save(saved, path, "model")
+
+    @contextmanager
+    def registered(
+        self, data: Subjects, masks: str | None = None
+    ) -> Iterator[tuple[xr.DataArray, list[SubjectError]]]:
+        """The fields on this model's atlas, which last until the block ends, and the failures."""
+        check_is_fitted(self)
+        if isinstance(data, Cohort):
+            with tested_fields(data, find_atlas(self), masks or self.masks) as registered:
+                yield registered
+        else:
+            yield data, []
 
     def _repr_html_(self) -> str:
         from ..report import model_html
@@ -157,36 +183,19 @@ class CardiacClassifier(ClassifierMixin, BaseEstimator):
         classifier = None if self.classifier is None else clone(self.classifier)
         return type(self)(**self.get_params(deep=False) | {"classifier": classifier})
 
-    @contextmanager
-    def _fields(
-        self, data: Cohort | xr.DataArray, masks: str | None
-    ) -> Iterator[tuple[xr.DataArray, list[SubjectError]]]:
-        check_is_fitted(self)
-        if isinstance(data, Cohort):
-            with tested_fields(data, find_atlas(self), masks or self.masks) as registered:
-                yield registered
-        else:
-            yield data, []
-
 
 def load_model(path: Location) -> CardiacClassifier:
     """A model that `CardiacClassifier.save` wrote. Loading runs no code from the files."""
     return storage.load(path, "model")
 
 
-def cohort_or_fields(X: Any) -> Cohort | xr.DataArray:
-    if isinstance(X, str | os.PathLike):
-        return open_fields(X) if is_field_store(X) else read_cohort(X)
-    if isinstance(X, pd.DataFrame):
-        return read_cohort(X)
-    if isinstance(X, Subject):
-        return Cohort([X])
-    # scikit-learn's splitters hand over a list.
-    if isinstance(X, Cohort | list | tuple) and all(isinstance(item, Subject) for item in X):
-        if not X:
-            raise InputError("The cohort has no subjects.")
-        return Cohort(X)
-    return as_fields(X)
+def _saab_of(model: Any) -> DirectionalSaab | None:
+    """The Saab layers of a model, or of one at a path. None if there is no such thing."""
+    try:
+        model = load_model(model) if isinstance(model, str | os.PathLike) else model
+        return model.classifier_.saab_
+    except (InputError, AttributeError):
+        return None
 
 
 def _require_classes(labels: pd.Series, subjects: int) -> None:

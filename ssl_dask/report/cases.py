@@ -16,8 +16,8 @@ from ..cohort.scan import PHASES
 from ..errors import InputError
 from ..execution import map_items
 from ..grid import Grid
-from ..model.cardiac import cohort_or_fields
 from ..model.diagnoses import diagnosis_table
+from ..model.inputs import cohort_or_fields
 from ..supervised import Explanation
 from .segments import measure_segments
 from .tiles import Tiles
@@ -67,7 +67,7 @@ def examine(model: "CardiacClassifier", subject: Any, masks: str | None = None) 
     data = cohort_or_fields(subject)
     if len(data) != 1:
         raise InputError(f"examine takes one subject, not {len(data)}.")
-    with model._fields(data, masks) as (fields, failures):
+    with model.registered(data, masks) as (fields, failures):
         table = diagnosis_table(model.classifier_, fields, failures)
         return next(cases(model, data, fields, table))
 

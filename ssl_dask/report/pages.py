@@ -11,8 +11,8 @@ import pandas as pd
 
 from ..cohort import Cohort, file_stem
 from ..errors import InputError
-from ..model.cardiac import cohort_or_fields
 from ..model.diagnoses import diagnosis_table
+from ..model.inputs import cohort_or_fields
 from ..storage import files
 from .cases import Case, cases
 from .rendering import render
@@ -84,7 +84,7 @@ def write_subject_reports(
     for name in files.names_in(folder) & set(names.values()):
         if SIGNATURE not in files.read_bytes(f"{folder}/{name}"):
             raise InputError(f"{folder}/{name} is not one of our reports. Choose another folder.")
-    with model._fields(data, masks) as (fields, failures):
+    with model.registered(data, masks) as (fields, failures):
         table = diagnosis_table(model.classifier_, fields, failures)
         for case in cases(model, data, fields, table):
             files.write_bytes(f"{folder}/{names[case.subject]}", subject_report(case).encode())

@@ -156,11 +156,15 @@ def check_file_output(location: Location) -> str:
     return target
 
 
+def nearest_existing(path: Path) -> Path:
+    return next(part for part in (path, *path.parents) if os.access(part, os.F_OK))
+
+
 def is_writable(target: str) -> bool:
     if is_url(target):
         return True
     path = Path(target)
-    nearest = next(part for part in (path, *path.parents) if os.access(part, os.F_OK))
+    nearest = nearest_existing(path)
     return os.access(nearest, os.W_OK) and (nearest == path or nearest.is_dir())
 
 

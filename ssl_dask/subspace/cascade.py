@@ -29,7 +29,7 @@ def fit_layer(
 ) -> tuple[np.ndarray, np.ndarray, Moments]:
     """The last layer's anchors, energies and moments, from one pass over the first one's input.
 
-    `anchors` are those of the layers before it. `known` are other subjects' moments, which count too.
+    `anchors` are the earlier layers'. `known` are other subjects' moments, which count too.
     """
     *fitted, layer = layers
     directions = array.shape[1]

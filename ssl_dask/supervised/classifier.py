@@ -10,7 +10,7 @@ import xarray as xr
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..errors import InputError
+from ..execution import Needs, require_room
 from ..execution.threads import single_threaded
 from ..fields.schema import as_fields
 from ..presets import DEFAULT, Preset, get_preset
@@ -20,13 +20,11 @@ from .classes import calibration_folds, encode_classes, read_labels
 from .clinical import ClinicalFeatures, read_indices
 from .explanation import Explanation, explain
 from .extraction import Extractor
+from .needs import project
 from .reduction import Reducer, reduce_rows
 from .reuse import Memo, join_family, memo_for
 from .space import FieldSpace
 from .svm import PairwiseSVM
-
-MOST_SUBJECTS_BY_VOXEL = 5000
-"""Exact LAG on voxels takes memory by the square of the subjects, and time by the cube."""
 
 
 @storable("ssl-classifier")
@@ -79,7 +77,7 @@ class SSLClassifier(ClassifierMixin, BaseEstimator):
         self.C = C
 
     @single_threaded()
-    def fit(self, X: Any, y: Any = None, earlier: "SSLClassifier | None" = None) -> Self:
+    def fit(self, X: Any, y: Any = None, earlier: DirectionalSaab | None = None) -> Self:
         """`y` defaults to the `label` coordinate. Subjects with none train only the Saab layers.
 
         A refit on stored fields reuses the moments that are still valid: its own, or `earlier`'s.
@@ -87,14 +85,12 @@ class SSLClassifier(ClassifierMixin, BaseEstimator):
         fields, preset = as_fields(X), self._settings()
         labels, labelled = read_labels(fields, y)
         classes, codes = encode_classes(labels)
-        if not preset.regional and len(codes) > MOST_SUBJECTS_BY_VOXEL:
-            raise InputError(
-                f"The {preset.name} preset's exact LAG takes at most {MOST_SUBJECTS_BY_VOXEL:,} "
-                f"labelled subjects, and there are {len(codes):,}. Use the default preset."
-            )
+        space = FieldSpace.of(fields)
+        needs = self.needs(space, len(fields), np.bincount(codes).tolist())
+        require_room(needs, f"Fitting {len(fields):,} subjects")
         memo = memo_for(self, preset.regional)
-        extractor = Extractor.plan(FieldSpace.of(fields), preset)
-        tables = extractor.fit(fields, memo, getattr(earlier or self, "saab_", None))
+        extractor = Extractor.plan(space, preset)
+        tables = extractor.fit(fields, memo, earlier or getattr(self, "saab_", None))
 
         supervision = (labelled, codes, preset.selection, preset.clusters, preset.ridge)
         layers = memo.layers(
@@ -107,6 +103,11 @@ class SSLClassifier(ClassifierMixin, BaseEstimator):
         self._fit_svms(outputs, by_fold, read_indices(fields)[labelled], codes, preset)
         self.classes_, self.extractor_, self.reducers_ = classes, extractor, list(reducers)
         return self
+
+    def needs(self, space: FieldSpace, subjects: int, counts: list[int]) -> Needs:
+        """What a fit will take, given how many of the subjects each class has."""
+        preset = self._settings()
+        return project(Extractor.plan(space, preset), preset, subjects, counts)
 
     def predict(self, X: Any) -> np.ndarray:
         most_probable = self.predict_proba(X).argmax(axis=1)

@@ -53,7 +53,7 @@ class Extractor:
         return extractor
 
     def fit(self, fields: xr.DataArray, memo: Memo, earlier: DirectionalSaab | None) -> list[Table]:
-        """Fit the Saab layers, reusing `earlier`'s moments where they are valid. Gives the tables."""
+        """Fit the Saab layers, with `earlier`'s moments if they are valid. Gives the tables."""
         saab = self.saab
         saab.tally_ = getattr(earlier, "tally_", None)
 

@@ -15,6 +15,7 @@ from .classes import balanced_weights, encode_classes
 from .slabs import Table, TableT, sum_slabs
 
 BINS = 8
+KEPT_SHARE = 0.5
 
 
 def departure_sums(slab: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -67,7 +68,7 @@ class EntropySelector(TransformerMixin, BaseEstimator):
     keep : the share of the channels to keep, rounded up.
     """
 
-    def __init__(self, method: str = "entropy", keep: float = 0.5) -> None:
+    def __init__(self, method: str = "entropy", keep: float = KEPT_SHARE) -> None:
         self.method = method
         self.keep = keep
 

@@ -12,6 +12,7 @@ from scipy.special import log_softmax, logsumexp
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, LinearSVC
+from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from ..errors import InputError
@@ -19,6 +20,7 @@ from ..storage import storable
 from .classes import balanced_weights, calibration_folds, encode_classes
 
 KERNELS = ("linear", "rbf")
+KERNEL_ROWS = 256  # At a time: the whole kernel would be subjects × subjects.
 
 Trial = tuple[np.ndarray, np.ndarray]
 
@@ -99,9 +101,11 @@ class PairwiseSVM(ClassifierMixin, BaseEstimator):
         """(subject, class, rival): positive where the class beats the rival."""
         check_is_fitted(self)
         basis = self._scaled(X)
-        if self.support_ is not None:
-            basis = rbf_kernel(basis, self.support_)
-        return self._by_rival(basis @ self.weights_.T + self.intercepts_)
+        if self.support_ is None:
+            return self._by_rival(basis @ self.weights_.T + self.intercepts_)
+        blocks = (basis[rows] for rows in gen_batches(len(basis), KERNEL_ROWS))
+        by_pair = np.vstack([rbf_kernel(rows, self.support_) @ self.weights_.T for rows in blocks])
+        return self._by_rival(by_pair + self.intercepts_)
 
     def gradients(self, X: ArrayLike) -> np.ndarray:
         """(subject, feature, class, rival): the derivatives of `margins`."""

@@ -15,9 +15,9 @@ def fits(monkeypatch):
     """The subjects and the atlas of every model that is fitted."""
     seen, fit_fields = [], sd.CardiacClassifier.fit_fields
 
-    def spy(self, fields, atlas, y=None):
+    def spy(self, fields, atlas, *others):
         seen.append((set(fields["subject"].values), atlas))
-        return fit_fields(self, fields, atlas, y)
+        return fit_fields(self, fields, atlas, *others)
 
     monkeypatch.setattr(sd.CardiacClassifier, "fit_fields", spy)
     return seen

@@ -9,6 +9,8 @@ import pytest
 from distributed import default_client
 
 import ssl_dask as sd
+from ssl_dask.anatomy.tissue import fit_tissue_model
+from ssl_dask.anatomy.tissue.practice import practice_scan
 from ssl_dask.execution import cluster as scheduling
 from ssl_dask.execution import keep, map_items, progress, task_budget
 from ssl_dask.execution.memory import MB
@@ -44,6 +46,27 @@ def test_losing_a_worker_in_every_stage_changes_nothing(cluster, hearts, fields,
     assert sum(worker.poll() is not None for worker in cluster.workers) == len(stages) >= 5
     for probabilities, unbroken in zip(found, expected, strict=True):
         np.testing.assert_allclose(probabilities, unbroken, atol=1e-5)
+
+
+def test_losing_a_worker_while_the_tissue_model_learns_changes_nothing(cluster, monkeypatch):
+    def learn():
+        model = fit_tissue_model(range(2), practice_scan, levels=(2, 2))
+        return np.concatenate([stage.weights[0].ravel() for stage in model.stages])
+
+    expected, submitting = learn(), scheduling._submitting
+
+    def poisoning(client, description, task_bytes):
+        """While the last stage's voxels are drawn, and while its network trains."""
+        if description.endswith("2 of 2"):
+            cluster.poison.touch()
+            cluster.add_worker()
+        return submitting(client, description, task_bytes)
+
+    monkeypatch.setattr(scheduling, "_submitting", poisoning)
+    cluster.add_worker()
+    with sd.resources(scheduler=cluster.address):
+        np.testing.assert_array_equal(learn(), expected)
+    assert sum(worker.poll() is not None for worker in cluster.workers) == 2
 
 
 def test_queued_workers_are_waited_for_and_tasks_fit_them(cluster, caplog, wait_until, monkeypatch):
@@ -86,6 +109,27 @@ def test_a_worker_of_another_version_is_named_before_any_work(cluster, tmp_path)
         pytest.raises(sd.InputError, match=r"worker at tcp.* has ssl-dask 0\.0\.1"),
     ):
         run(pytest.fail, ["ran"])
+
+
+def test_a_step_that_another_version_joined_gives_no_result(cluster, tmp_path, wait_until):
+    def wait_for(signal):
+        (tmp_path / "began").touch()
+        deadline = time.monotonic() + 60
+        while not signal.exists() and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def join_midway(client):
+        wait_until((tmp_path / "began").exists)
+        cluster.add_worker(PYTHONPATH=str(tmp_path))
+        wait_until(lambda: len(client.nthreads()) == 2)
+        (tmp_path / "joined").touch()
+
+    (tmp_path / "ssl_dask.py").write_text(f"__version__, __path__ = '0.0.1', {sd.__path__}")
+    cluster.add_worker()
+    with sd.resources(scheduler=cluster.address):
+        threading.Thread(target=join_midway, args=[default_client()]).start()
+        with pytest.raises(sd.InputError, match=r"has ssl-dask 0\.0\.1"):
+            run(wait_for, [tmp_path / "joined"])
 
 
 def test_a_worker_that_cannot_see_the_data_says_so_before_any_work(cluster, fields, hearts):

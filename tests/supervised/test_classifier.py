@@ -9,7 +9,7 @@ from sklearn.metrics import recall_score
 from sklearn.model_selection import cross_val_score
 
 from ssl_dask import InputError, SSLClassifier, SubjectError, storage
-from ssl_dask.supervised import classifier, extraction, shared_work, slabs
+from ssl_dask.supervised import extraction, needs, shared_work, slabs
 
 from .toys import hearts, noise, shifted
 
@@ -103,7 +103,7 @@ def test_out_of_core_equals_in_memory(preset, context, monkeypatch):
 
 
 def test_the_paper_preset_states_its_subject_limit(monkeypatch):
-    monkeypatch.setattr(classifier, "MOST_SUBJECTS_BY_VOXEL", 20)
+    monkeypatch.setattr(needs, "MOST_SUBJECTS_BY_VOXEL", 20)
     with pytest.raises(InputError, match="at most 20 labelled subjects"):
         SSLClassifier("paper").fit(TRAIN)
 

@@ -4,11 +4,14 @@ import pytest
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
-from ssl_dask import SSLClassifier, write_fields
+from ssl_dask import SSLClassifier, load_model, write_fields
+from ssl_dask.cli import main
+from ssl_dask.fields.schema import as_fields
+from ssl_dask.subspace import cascade
 from ssl_dask.supervised import shared_work
 from ssl_dask.supervised.extraction import Extractor
 
-from .toys import shifted
+from .toys import hearts, shifted
 
 Y = np.repeat([0, 1], 6)
 TRAIN, TEST = shifted(Y, 0), shifted(Y, 1)
@@ -76,3 +79,37 @@ def test_changed_fields_or_labels_are_never_served_from_stale_work(tmp_path):
         da.from_array(fields).to_zarr(path, mode="w")
         fit(da.from_zarr(path, name="same"), Y)
         fields[3] += 1
+
+
+@pytest.fixture
+def counted(monkeypatch):
+    """How many subjects each task has taken the first layer's moments of."""
+    counts, moments = [], cascade.layer_moments
+
+    def counting(batch, layer):
+        counts.append(len(batch) * (layer.interlace is not None))
+        return moments(batch, layer)
+
+    monkeypatch.setattr(cascade, "layer_moments", counting)
+    return counts
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_the_fit_command_takes_the_moments_of_new_subjects_only(preset, counted, tmp_path):
+    fields, out = as_fields(TRAIN).assign_coords(label=("subject", Y)), tmp_path / "model.zarr"
+    for name, subjects in (("first", fields[2:]), ("grown", fields)):
+        counted.clear()
+        write_fields(subjects, tmp_path / name)
+        assert main(["fit", str(tmp_path / name), "--out", str(out), "--preset", preset]) == 0
+    assert sum(counted) == 2
+    afresh = SSLClassifier(preset).fit(fields).predict_proba(TEST)
+    np.testing.assert_allclose(load_model(out).predict_proba(TEST), afresh, atol=1e-3)
+
+
+def test_moments_are_not_reused_for_channels_derived_another_way(counted, tmp_path):
+    fields = write_fields(hearts(["NOR", "DCM"] * 3, 0), tmp_path / "fields.zarr")
+    classifier = SSLClassifier().fit(fields)
+    for changed, taken in ((fields, 0), (fields.assign_coords(x=fields.x * 1.01), 6)):
+        counted.clear()
+        classifier.fit(changed)
+        assert sum(counted) == taken

@@ -14,13 +14,13 @@ from ...cohort.collection import listing
 from ...errors import InputError
 from ...execution import resumable
 from ...fields.compute import atlas_of
-from ...model.cardiac import cohort_or_fields
+from ...model.inputs import Subjects, absent_from, cohort_or_fields
 from ...storage.files import Location
 from ..folds import make_folds
 from ..notes import counted, fold_notes
 from ..outputs import OutputFolder
 from ..pooling import NETWORK_EPOCHS, NETWORK_GRID, Shape
-from ..sample import Subjects, absent_from, columns_of, read_sample, relabel
+from ..sample import columns_of, read_sample, relabel
 from ..validation import check_counts
 from . import tables
 from .bench import Bench
