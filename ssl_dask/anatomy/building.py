@@ -14,12 +14,17 @@ from .atlas import Atlas, mean_heart
 from .pose import HEART_GRID
 from .posed import PosedHeart, pose_subject
 from .tissue import TissueModel, fit_tissue_model, generic_tissue_model
+from .tissue.calibration import calibrate
+from .tissue.distortion import distorted
 from .tissue.practice import practice_scan
 
 logger = logging.getLogger(__name__)
 
 MOST_CONTROLS = 24
 MOST_MASKS = 100
+MOST_LESSONS = 160
+"""Each scan teaches again, distorted, as far as this allows."""
+MOST_TO_CALIBRATE = 30
 FEWEST_MASKS = 10
 """Generated hearts make up the number: a model taught by a few scans would know only those."""
 
@@ -80,14 +85,19 @@ def for_preset(atlas: Atlas, preset: Preset) -> Atlas:
 
 
 def _learn_tissues(masked: list[Subject]) -> TissueModel:
-    practice = range(max(FEWEST_MASKS - len(masked), 0))
-    return (
-        fit_tissue_model([*_spread(masked, MOST_MASKS), *practice], _lesson)
-        or generic_tissue_model()
-    )
+    taught = _spread(masked, MOST_MASKS)
+    again = _spread(taught, MOST_LESSONS - len(taught))
+    lessons = [*taught, *enumerate(again), *range(max(FEWEST_MASKS - len(masked), 0))]
+    model = fit_tissue_model(lessons, _lesson, scan_bytes=subject_bytes(taught))
+    if model is None or len(taught) < FEWEST_MASKS:
+        return model or generic_tissue_model()
+    return calibrate(model, _spread(taught, MOST_TO_CALIBRATE))
 
 
-def _lesson(item: Subject | int) -> Scan:
+def _lesson(item: Subject | tuple[int, Subject] | int) -> Scan:
+    if isinstance(item, tuple):
+        seed, subject = item
+        return distorted(subject.load(), seed)
     return item.load() if isinstance(item, Subject) else practice_scan(item)
 
 

@@ -33,10 +33,15 @@ RAY_LENGTH = 70.0
 SMALLEST_CAVITY_MM2 = 20.0
 
 
-def measure_indices(labels: np.ndarray, spacing: Sequence[float] | np.ndarray) -> dict[str, float]:
-    """INDICES of labels (phase, x, y, z). NaN where the outline does not define one."""
+def measure_indices(
+    labels: np.ndarray, spacing: Sequence[float] | np.ndarray, thickness: np.ndarray | None = None
+) -> dict[str, float]:
+    """INDICES of labels (phase, x, y, z). NaN where the outline does not define one.
+
+    `thickness` is their `wall_thickness`, if that has been measured already.
+    """
     rv, wall, lv = tissue_volumes(labels, spacing)
-    thickness = wall_thickness(labels, spacing)
+    thickness = wall_thickness(labels, spacing) if thickness is None else thickness
     ed, es = (_wall_summary(phase) for phase in thickness)
     thickening_mean, _, thickening_spread = _wall_summary(thickness[1] - thickness[0])
     values = (

@@ -7,13 +7,15 @@ import numpy as np
 from ..cohort import Scan, Subject, scan_fingerprint
 from ..cohort.scan import LV
 from ..errors import SubjectError
-from .indices import measure_indices, tissue_volumes
+from .indices import measure_indices, tissue_volumes, wall_thickness
 from .tissue import TissueModel
 
 # An adult's ventricles hold over 50 ml, and a small child's over 15.
 SMALLEST_ML = 8.0
 LEAST_CERTAINTY = 0.88
 LEAST_EJECTION = 0.03
+# A model that has mistaken the LV is often sure of it, but leaves the wall open.
+LEAST_WALLED = 0.75
 # How far from the estimated frames to look, and the share of the stroke volume that each frame
 # moved must gain: volumes are nearly flat round ED and ES, so less than that is noise.
 FRAMES_TRIED, CLEAR_GAIN = 3, 0.05
@@ -51,18 +53,30 @@ def outline_subject(subject: Subject, model: TissueModel | None, use_mask: bool)
     frames = scan.frames and (scan.frames[order[0]], scan.frames[order[1]])
     masks = masks[order]
     scan = replace(scan, images=scan.images[order], masks=masks, frames=frames)
-    indices = measure_indices(masks, scan.spacing)
+    thickness = wall_thickness(masks, scan.spacing)
+    indices = measure_indices(masks, scan.spacing, thickness)
+    if model and not measured["mask_used"]:
+        indices = model.calibrated(indices)
     doubts = {
         "The LV was larger at ES than at ED, so the two were exchanged.": swapped,
         "The LV barely changes: check the ED and ES frames.": indices["lv_ef"] < LEAST_EJECTION,
         "No RV was found: check that the images show it.": indices["rv_edv_ml"] < SMALLEST_ML,
-        "The outline is uncertain: check that this is a short-axis cine.": (
-            certainty < LEAST_CERTAINTY or np.isnan(indices["ed_wall_mean_mm"])
+        "The RV is larger at ES than at ED: check its outline.": indices["rv_ef"] < 0,
+        "The outline is uncertain: check it, and that this is a short-axis cine.": (
+            certainty < LEAST_CERTAINTY or _walled_share(masks, thickness) < LEAST_WALLED
         ),
     }
     measured["ed_frame"], measured["es_frame"] = map(float, frames or (np.nan, np.nan))
     warnings = (*scan.notes, *(doubt for doubt, applies in doubts.items() if applies))
     return Outline(scan, measured | indices, warnings)
+
+
+def _walled_share(masks: np.ndarray, thickness: np.ndarray) -> float:
+    """The share of the LV's cavity that a closed wall surrounds, in the worse phase."""
+    areas = np.sum(masks == LV, axis=(1, 2))
+    walled = np.sum(areas * np.isfinite(thickness[..., 0]), axis=1)
+    # A cavity that empties altogether at ES says nothing.
+    return float(np.min((walled + 1) / (areas.sum(axis=1) + 1)))
 
 
 def _best_frames(scan: Scan, model: TissueModel) -> Scan:

@@ -18,7 +18,8 @@ from .files import Location
 from .fingerprints import fingerprint
 from .trees import decode, encode
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 only added a class, so version 1 needs no migration."""
 HEADER = "ssl_dask"
 _ARRAY = "array-"
 _CHUNK_BYTES = 16 * 2**20
@@ -86,10 +87,10 @@ def read_header(source: str, kind: str) -> dict[str, Any]:
         raise InputError(f"{source} is not an ssl-dask {kind}, or its zarr.json is damaged")
     if header["kind"] != kind:
         raise InputError(f"{source} holds an ssl-dask {header['kind']}, not the {kind} needed here")
-    if header.get("format_version") != FORMAT_VERSION:
+    if header.get("format_version") not in range(1, FORMAT_VERSION + 1):
         raise InputError(
             f"the {kind} at {source} has format version {header.get('format_version')}, and "
-            f"ssl-dask {__version__} reads version {FORMAT_VERSION}; upgrade ssl-dask"
+            f"ssl-dask {__version__} reads up to {FORMAT_VERSION}; upgrade ssl-dask"
         )
     return header
 

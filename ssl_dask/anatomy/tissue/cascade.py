@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...cohort import Scan, Subject, scan_fingerprint, subject_bytes
+from ...cohort import Scan, scan_fingerprint
 from ...cohort.scan import RV
 from ...errors import SubjectError
 from ...execution import map_items
@@ -19,13 +19,13 @@ from .view import View, at_level, level_of, view_scan
 
 STAGE_LEVELS = (2, 2, 1, 1, 0, 0)
 """Each stage's pixel, as a power of two times 1.6 mm."""
-VOXELS_A_SCAN = 3000
+VOXELS_A_SCAN = 2500
 SHADING = 0.2
 SPOILING = np.array([1.5, 0.75, 0.75]).reshape(3, 1, 1, 1, 1)
 """The spread of the shifts in each tissue's log odds."""
 ROWS_AT_ONCE = 4096
 STAGE_BYTES = 100 << 20
-LESSON_BYTES = 5 << 20
+LESSON_BYTES = 3 << 20
 
 
 @storable("tissue-model")
@@ -50,6 +50,10 @@ class TissueModel:
         tissues *= heart
         return view.masks_of(tissues), float(tissues.max(axis=0).sum() / max(heart.sum(), 1))
 
+    def calibrated(self, indices: dict[str, float]) -> dict[str, float]:
+        """The indices of one of its outlines. With no masks to match, they stay as they are."""
+        return indices
+
 
 @dataclass(frozen=True, eq=False)
 class _Lesson:
@@ -63,11 +67,14 @@ class _Lesson:
 
 
 def fit_tissue_model(
-    items: Sequence[Any], load: Callable[[Any], Scan], levels: tuple[int, ...] = STAGE_LEVELS
+    items: Sequence[Any],
+    load: Callable[[Any], Scan],
+    levels: tuple[int, ...] = STAGE_LEVELS,
+    voxels_a_scan: int = VOXELS_A_SCAN,
+    scan_bytes: int = STAGE_BYTES,
 ) -> TissueModel | None:
     """Learn from the scans with masks that `load` gives. None if it could give none of them."""
     fit_threads(STAGE_BYTES, LESSON_BYTES * len(items), "Learning the tissue model")
-    scan_bytes = subject_bytes(item for item in items if isinstance(item, Subject))
     lessons = map_items(
         _prepare, list(enumerate(items)), load, description="Reading masks", task_bytes=scan_bytes
     )
@@ -77,11 +84,10 @@ def fit_tissue_model(
     stages: list[Network] = []
     for number in range(len(levels)):
         description = f"Tissue model, stage {number + 1} of {len(levels)}"
-        drawn = map_items(
-            _draw, lessons, stages, levels, description=description, task_bytes=STAGE_BYTES
-        )
+        plan = (stages, levels, voxels_a_scan)
+        drawn = map_items(_draw, lessons, *plan, description=description, task_bytes=STAGE_BYTES)
         lessons, examples = map(list, zip(*drawn, strict=True))
-        training_bytes = 2 * sum(features.nbytes for features, _ in examples)
+        training_bytes = sum(features.nbytes for features, _ in examples)
         stages += map_items(
             train_network, [examples], description=description, task_bytes=training_bytes
         )
@@ -118,19 +124,22 @@ def _lengthened(view: View, labels: np.ndarray) -> tuple[View, np.ndarray]:
 
 
 def _draw(
-    lesson: _Lesson, stages: list[Network], levels: tuple[int, ...]
+    lesson: _Lesson, stages: list[Network], levels: tuple[int, ...], count: int
 ) -> tuple[_Lesson, tuple[np.ndarray, np.ndarray]]:
     """Take a lesson through the newest stage, and draw the next stage's training voxels."""
     tissues = None
     if stages:
         last = None if lesson.tissues is None else lesson.tissues / np.float32(255)
         tissues = _classify(Context(lesson.view, last, levels[len(stages) - 1]), stages[-1])
-        lesson = replace(lesson, tissues=(tissues * 255 + 0.5).astype(np.uint8))
+        is_last = len(stages) + 1 == len(
+            levels
+        )  # Its maps are the largest, and nothing needs them.
+        lesson = replace(lesson, tissues=None if is_last else (tissues * 255 + 0.5).astype("u1"))
     level = levels[len(stages)]
     random = np.random.default_rng([lesson.seed, len(stages)])
     spoiled = None if tissues is None else _spoiled(tissues, random)
     context = Context(_shaded(lesson.view, random), spoiled, level)
-    voxels = np.sort(random.permutation(context.undecided())[:VOXELS_A_SCAN])
+    voxels = np.sort(random.permutation(context.undecided())[:count])
     features = context.features(voxels, random)
     step = 2**level
     # A coarse pixel's centre lies between fine ones: take either neighbour.

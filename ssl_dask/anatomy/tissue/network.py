@@ -85,8 +85,11 @@ def _whiten(blocks: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.nd
     # Rotating back makes the result independent of the anchors' arbitrary signs.
     whitening = (anchors / np.sqrt(energies + WHITENING_FLOOR)) @ anchors.T / scale[:, None]
     projection = whitening.astype(np.float32)
-    white = [pack((block * RAW_STEP - mean) @ projection, WHITE_STEP) for block in blocks]
-    return np.concatenate(white), mean, projection
+    white = np.empty((count, len(mean)), np.int8)
+    ends = np.cumsum([len(block) for block in blocks])
+    for block, rows in zip(blocks, np.split(white, ends[:-1]), strict=True):
+        rows[:] = pack((block * RAW_STEP - mean) @ projection, WHITE_STEP)
+    return white, mean, projection
 
 
 def _gradients(network: Network, features: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:

@@ -7,7 +7,8 @@ from scipy import ndimage
 
 from ...cohort.scan import LV, MYOCARDIUM, RV, Scan
 from ..generated import LABELS, generate_heart
-from ..slices import resample_slices, slices_first
+from ..slices import slices_first
+from .distortion import bent, smooth_noise
 
 
 def practice_scan(seed: int) -> Scan:
@@ -17,11 +18,10 @@ def practice_scan(seed: int) -> Scan:
     images, masks = slices_first(scan.images), slices_first(scan.masks)
     depth, *shape = images.shape[1:]
 
-    def smooth_noise(scale: float, planes: int) -> np.ndarray:
-        """(planes, x, y), of about unit size, `scale` mm across."""
-        axes = [np.arange(count) * scan.spacing[0] for count in shape]
-        knots = [np.arange(-random.uniform(0, scale), axis[-1] + scale, scale) for axis in axes]
-        return resample_slices(random.normal(size=(planes, *map(len, knots))), knots, axes)
+    axes = [np.arange(count) * scan.spacing[0] for count in shape]
+
+    def noise(scale: float, planes: int) -> np.ndarray:
+        return smooth_noise(axes, scale, planes, random)
 
     # The RV's blood may be darker or brighter than the LV's.
     right = _softly(masks == RV)
@@ -34,21 +34,18 @@ def practice_scan(seed: int) -> Scan:
     blood = np.median(images[masks == LV])
     images += random.random() ** 3 * 0.6 * _softly(masks >= MYOCARDIUM) * (blood - images)
     # Real hearts are not round, and no two slices or frames show anything in quite the same place.
-    bend = random.uniform(0, 4) * smooth_noise(45, 2) + _swelling(masks, scan.spacing, random)
+    bend = random.uniform(0, 4) * noise(45, 2) + _swelling(masks, scan.spacing, random)
     tilt = np.outer(np.arange(depth) - depth / 2, random.normal(0, 0.12, 2)) * scan.spacing[2]
     breaths = tilt + random.normal(0, random.uniform(0, 3), (depth, 2))
     for place in np.ndindex(images.shape[:2]):
-        shift = (
-            bend + breaths[place[1], :, None, None] + random.uniform(0.5, 2.5) * smooth_noise(25, 2)
-        )
-        points = np.indices(shape) + shift / scan.spacing[0]
-        images[place] = ndimage.map_coordinates(images[place], points, order=1, mode="nearest")
-        masks[place] = ndimage.map_coordinates(masks[place], points, order=0)
+        shift = bend + breaths[place[1], :, None, None] + random.uniform(0.5, 2.5) * noise(25, 2)
+        images[place], masks[place] = bent(images[place], masks[place], shift / scan.spacing[0])
+
     # Scanners sharpen, coils shade, and flow and noise mottle each frame differently.
     images += random.uniform(0, 1.5) * (images - ndimage.uniform_filter(images, (1, 1, 3, 3)))
-    shading = random.uniform(0, 0.4) * smooth_noise(70, 1)
+    shading = random.uniform(0, 0.4) * noise(70, 1)
     for scale in (4, 10, 30):
-        shading = shading + random.uniform(0, 0.14) * smooth_noise(scale, 2 * depth)
+        shading = shading + random.uniform(0, 0.14) * noise(scale, 2 * depth)
     images = np.abs(images) ** random.uniform(0.6, 1.2) * np.exp(shading).reshape(images.shape)
     stretch = np.diag([*np.exp(random.normal(0.02, 0.09, 2)), random.uniform(0.85, 1.1), 1])
     first, last = (random.uniform(0, [16, 25]) / scan.spacing[2]).astype(int)
