@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+Triple = tuple[int, int, int]
+"""A size along x, y and z."""
+
 
 @dataclass(frozen=True)
 class Grid:
-    shape: tuple[int, int, int]
+    shape: Triple
     spacing: tuple[float, float, float]
     origin: tuple[float, float, float] = (0.0, 0.0, 0.0)
 
@@ -31,7 +34,7 @@ class Grid:
         affine[:3, 3] = self.origin
         return affine
 
-    def with_shape(self, shape: tuple[int, int, int]) -> "Grid":
+    def with_shape(self, shape: Triple) -> "Grid":
         """The grid with the same first and last voxel centres, sampled at another shape."""
         x, y, z = np.multiply(self.spacing, np.subtract(self.shape, 1)) / np.subtract(shape, 1)
         return Grid(shape, (float(x), float(y), float(z)), self.origin)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 
 from .errors import InputError
+from .grid import Triple
 
-Triple = tuple[int, int, int]
 CHOICES = {
     "selection": ("entropy", "binned", "none"),
     "kernel": ("linear", "rbf"),

@@ -8,7 +8,7 @@ from ..cohort import Subject
 from ..registration import register_volumes, warp
 from .atlas import Atlas, registration_settings
 from .pose import Pose
-from .posed import pose_subject
+from .posed import PosedHeart, pose_subject
 
 LEAST_SIMILARITY = 0.5
 
@@ -26,7 +26,10 @@ class RegisteredHeart:
 
 
 def register_heart(subject: Subject, atlas: Atlas, use_mask: bool) -> RegisteredHeart:
-    heart = pose_subject(subject, atlas.tissue_model, use_mask)
+    return register_posed(pose_subject(subject, atlas.tissue_model, use_mask), atlas)
+
+
+def register_posed(heart: PosedHeart, atlas: Atlas) -> RegisteredHeart:
     images, tissues = heart.images, heart.tissues
     guides = atlas.tissues if atlas.guided else None
     fields = [

@@ -11,6 +11,9 @@ MAX_VOXELS = 500_000_000
 MIN_EXTENT_MM, MAX_EXTENT_MM = 25, 2000
 MIN_SLICES = 3
 
+RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""From NIfTI's RAS to the LPS that we work in, and back."""
+
 # In LPS. Lopsided, so that axis-aligned stacks never tie. In a true short-axis stack they turn z
 # towards the apex and x away from the RV, and they leave an identity matrix as it is.
 _TOWARDS_Z = np.array([0.7, -0.6, 0.1])

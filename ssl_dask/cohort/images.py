@@ -11,11 +11,10 @@ import nibabel
 import numpy as np
 
 from ..errors import InputError
-from .geometry import Stack, canonical, describe_grid, frame_indices, require_size
+from .geometry import RAS_LPS, Stack, canonical, describe_grid, frame_indices, require_size
 from .sources import IMAGE_SUFFIXES, NIFTI_SUFFIXES, require_file
 
 _FLOAT32_MAX = np.finfo(np.float32).max
-_RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _NIFTI_UNIT_MM = {1: 1000.0, 3: 0.001}
 _NRRD_UNIT_MM = {"": 1, "mm": 1, "cm": 10, "m": 1000, "um": 0.001, "microns": 0.001}
 DAMAGE = (
@@ -82,7 +81,7 @@ def _read_nifti(path: Path, frames: Sequence[int] | None) -> Stack:
 
 
 def _nifti_affine(image: nibabel.Nifti1Image, path: Path) -> np.ndarray:
-    affine = _RAS_TO_LPS @ image.affine
+    affine = RAS_LPS @ image.affine
     in_affine = np.linalg.norm(affine[:3, :3], axis=0)
     in_header = np.abs(image.header["pixdim"][1:4]).astype(float)
     if np.allclose(in_affine, 1, atol=1e-3):  # As in ACDC: the affine holds directions alone.

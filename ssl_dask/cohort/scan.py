@@ -6,7 +6,7 @@ import numpy as np
 
 PHASES = ("ED", "ES")
 TISSUES = ("rv", "myocardium", "lv")
-BACKGROUND, RV, MYOCARDIUM, LV = range(4)
+RV, MYOCARDIUM, LV = 1, 2, 3  # The background is 0.
 
 
 @dataclass(frozen=True, eq=False)

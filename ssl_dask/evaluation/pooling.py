@@ -7,14 +7,13 @@ import xarray as xr
 
 from ..execution import keep
 from ..fields.schema import DIMS, SPACE, chunked
-
-Shape = tuple[int, int, int]
+from ..grid import Triple
 
 NETWORK_GRID = (24, 24, 8)
 NETWORK_EPOCHS = 40
 
 
-def pool_fields(fields: xr.DataArray, grid: Shape) -> xr.DataArray:
+def pool_fields(fields: xr.DataArray, grid: Triple) -> xr.DataArray:
     """Computed now, in one pass, and held in memory or scratch. No axis is made finer."""
     weights = [_averaging(fields.sizes[dim], size) for dim, size in zip(SPACE, grid, strict=True)]
     shape = tuple(len(matrix) for matrix in weights)

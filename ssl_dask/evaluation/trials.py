@@ -72,7 +72,7 @@ def cross_validate(
     def run(fold: Fold) -> Trial:
         with open_fold(sample, fold, template) as fields:
             model = clone(template).fit_fields(fields.train, fields.atlas)
-            trial = examine(model, fields.test, fold.test, fields.failures, classes)
+            trial = run_trial(model, fields.test, fold.test, fields.failures, classes)
             if fold.repeat > 0:
                 return trial
             return illustrate(trial, model, fields.test, cohort, fully=fold is folds[0])
@@ -94,13 +94,13 @@ def score_model(sample: Sample, model: CardiacClassifier, masks: str) -> Trial:
     ids, classes = sample.table.index.tolist(), [str(name) for name in model.classes_]
     subjects = sample.subjects
     if not isinstance(subjects, Cohort):
-        return illustrate(examine(model, subjects, ids, {}, classes), model, subjects, None)
+        return illustrate(run_trial(model, subjects, ids, {}, classes), model, subjects, None)
     with tested_fields(subjects, find_atlas(model), masks) as (fields, errors):
-        trial = examine(model, fields, ids, causes(errors), classes)
+        trial = run_trial(model, fields, ids, causes(errors), classes)
         return illustrate(trial, model, fields, subjects)
 
 
-def examine(
+def run_trial(
     model: CardiacClassifier,
     fields: xr.DataArray,
     ids: list[str],

@@ -8,10 +8,12 @@ import pandas as pd
 
 from .. import storage
 from ..anatomy.atlas import Atlas
-from ..anatomy.heart import register_heart
+from ..anatomy.heart import register_posed
 from ..anatomy.outline import outline_subject
+from ..anatomy.posed import PosedHeart
 from ..anatomy.slices import most_probable
 from ..cohort import Cohort, Subject, file_stem, subject_bytes, write_table
+from ..cohort.scan import PHASES
 from ..errors import InputError, SubjectError
 from ..execution import keep_budget, map_items
 from ..storage.files import Location
@@ -23,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 # No folder of a user's own has these names, so only an earlier export is ever replaced.
 ATLAS, SUBJECTS, MANIFEST = EXPORTED = "exported-atlas", "exported-subjects", "exported.csv"
-PHASES = ("ed", "es")
+PREFIXES = [phase.lower() for phase in PHASES]
 SUBJECT_BYTES = 6 << 20
 
 
@@ -59,7 +61,7 @@ def export_warps(
                 files, warning = result
                 place = f"{SUBJECTS}/{file_stem(subject.id)}"
                 _write(folder / place, files)
-                warps = {f"{phase}_warp": f"{place}/{phase}_warp.nii.gz" for phase in PHASES}
+                warps = {f"{phase}_warp": f"{place}/{phase}_warp.nii.gz" for phase in PREFIXES}
                 facts = {name: getattr(subject, name) for name in ("label", "height", "weight")}
                 facts |= {"group": subject.group, "note": warning}
                 rows.append({"subject": subject.id} | warps | facts)
@@ -76,20 +78,20 @@ def _write(folder: Path, files: dict[str, bytes]) -> None:
 
 
 def _atlas_files(atlas: Atlas) -> dict[str, bytes]:
-    volumes = dict(zip(PHASES, atlas.images, strict=True))
+    volumes = dict(zip(PREFIXES, atlas.images, strict=True))
     if atlas.tissues is not None:
-        for phase, tissues in zip(PHASES, atlas.tissues, strict=True):
+        for phase, tissues in zip(PREFIXES, atlas.tissues, strict=True):
             volumes |= {f"{phase}_tissues": tissues, f"{phase}_mask": most_probable(tissues)}
     return {name: nifti_bytes(voxels, atlas.grid.affine) for name, voxels in volumes.items()}
 
 
 def _subject_files(subject: Subject, atlas: Atlas, use_mask: bool) -> tuple[dict[str, bytes], str]:
-    heart = register_heart(subject, atlas, use_mask)
-    scan = outline_subject(subject, atlas.tissue_model, use_mask).scan
+    outline = outline_subject(subject, atlas.tissue_model, use_mask)
+    heart, scan = register_posed(PosedHeart.of(outline), atlas), outline.scan
     assert scan.masks is not None
     points, affine = atlas.grid.points, atlas.grid.affine
     files = {}
-    for index, phase in enumerate(PHASES):
+    for index, phase in enumerate(PREFIXES):
         indices = heart.pose.to_scan(points + heart.displacement[..., index])
         image = scan.images[index]
         displacement = (apply_affine(scan.affine, indices) - points).astype(np.float32)

@@ -9,13 +9,12 @@ import nibabel
 import numpy as np
 import SimpleITK as sitk
 
-from ..cohort.geometry import Stack
+from ..cohort.geometry import RAS_LPS, Stack
 from ..cohort.images import read_image
 from ..cohort.sources import NIFTI_SUFFIXES, require_file
 from ..errors import InputError
 
 RAS_VECTORS, LPS_VECTORS = 1006, 1007  # NIfTI intent codes
-FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])  # LPS to RAS, and back
 
 
 def read_warp(path: Path) -> Stack:
@@ -41,7 +40,7 @@ def read_warp(path: Path) -> Stack:
             "it in millimetres with the NIfTI intent 1007 (LPS, as ANTs does) or 1006 (RAS)."
         )
     if intent == RAS_VECTORS:
-        return replace(warp, voxels=np.tensordot(FLIP[:3, :3], warp.voxels, 1))
+        return replace(warp, voxels=np.tensordot(RAS_LPS[:3, :3], warp.voxels, 1))
     return warp
 
 
@@ -70,9 +69,9 @@ def nifti_bytes(voxels: np.ndarray, affine: np.ndarray, is_warp: bool = False) -
     """A .nii.gz file of (x, y, z) or (channel, x, y, z) voxels, with an affine in LPS."""
     if voxels.ndim == 4:
         voxels = np.moveaxis(voxels, 0, -1)
-    image = nibabel.Nifti1Image(voxels[:, :, :, None] if is_warp else voxels, FLIP @ affine)
+    image = nibabel.Nifti1Image(voxels[:, :, :, None] if is_warp else voxels, RAS_LPS @ affine)
     image.set_qform(image.affine, "scanner")
-    image.set_sform(FLIP @ affine, "scanner")
+    image.set_sform(RAS_LPS @ affine, "scanner")
     image.header.set_xyzt_units("mm")
     if is_warp:
         image.header.set_intent(LPS_VECTORS)

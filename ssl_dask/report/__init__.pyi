@@ -17,6 +17,7 @@ from .learned import plot_energy as plot_energy
 from .learned import plot_filters as plot_filters
 from .learned import plot_worst_registrations as plot_worst_registrations
 from .notebook import atlas_html as atlas_html
+from .notebook import explanation_html as explanation_html
 from .notebook import model_html as model_html
 from .pages import evaluation_report as evaluation_report
 from .pages import subject_report as subject_report

@@ -15,11 +15,11 @@ from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from scipy import ndimage
 
+from ..anatomy.pose import BRIGHTEST
 from .style import ACCENT, TISSUE_COLOURS, literal
 from .tiles import Tiles
 
 GAP = 2
-GREY_RANGE = (0, 1.5)
 ARROWS_A_TILE = 11
 SCALE_BAR_MM = 50
 
@@ -69,7 +69,7 @@ def plot_images(blocks: list[Tiles], tile_inches: float = 1.9) -> Figure:
     """Grey images, with blood near 1, under their contours. Each block goes below the last."""
     figure = tile_figure(blocks[0], tile_inches, len(blocks))
     for axes, tiles in zip(figure.subplots(len(blocks), squeeze=False)[:, 0], blocks, strict=True):
-        draw_tiles(axes, tiles, "gray", GREY_RANGE)
+        draw_tiles(axes, tiles, "gray", (0, BRIGHTEST))
         axes.set_anchor("W")
     *_, height = blocks[0].values.shape
     length, level = SCALE_BAR_MM / blocks[0].pixel[0], 0.95 * height

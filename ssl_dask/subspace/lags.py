@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..grid import Triple
 from ..jit import kernel
 from .simd import COLUMNS, LANES, ROWS, add_products, aligned_zeros, round_up
-from .volumes import Triple, copy_centred, offsets, read_only
+from .volumes import copy_centred, offsets, read_only
 
 LINES_A_RUN = 128  # few enough to stay in cache, and for float32 sums to stay accurate
 

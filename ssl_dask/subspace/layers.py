@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..grid import Triple
 from .moments import Moments, union_moments
 from .pooling import pooled_responses, pooled_shape
-from .volumes import Triple, merge_phases
+from .volumes import merge_phases
 
 PAPER_WINDOWS = ((3, 3, 6), (3, 3, 3))
 NO_POOL = (1, 1, 1)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..grid import Triple
 from ..jit import kernel
 from .lags import cut_axis, lag_cycles, lag_scatter
-from .volumes import Triple, offsets, read_only, segment_sums
+from .volumes import offsets, read_only, segment_sums
 
 UNIONS_A_BLOCK = 512
 

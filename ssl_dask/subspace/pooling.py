@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from ..grid import Triple
 from ..jit import kernel
 from .simd import (
     COLUMNS,
@@ -13,7 +14,7 @@ from .simd import (
     raise_to_responses,
     round_up,
 )
-from .volumes import Triple, copy_centred, offsets, read_only, segment_sums
+from .volumes import copy_centred, offsets, read_only, segment_sums
 
 TILE = COLUMNS * LANES
 LOWEST = np.finfo(np.float32).min

@@ -12,13 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 from ..errors import InputError
 from ..fields.schema import as_fields
 from ..fields.store import subject_stamps
+from ..grid import Triple
 from ..storage import storable
 from .cascade import fit_layer, kept_map, lazy_maps
 from .labels import labelled
 from .layers import Layer, plan_layers, pooled_map
 from .pieces import as_dask
 from .tally import fit_first_layer
-from .volumes import NotFinite, Triple
+from .volumes import NotFinite
 
 
 @storable("directional-saab")

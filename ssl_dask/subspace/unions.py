@@ -9,10 +9,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..errors import InputError
 from ..fields.schema import SPACE, as_fields
+from ..grid import Triple
 from .labels import labelled
 from .layers import NO_POOL, Layer, as_triple
 from .pieces import as_dask, cut
-from .volumes import Triple
 
 
 def neighborhood_unions(

@@ -4,8 +4,6 @@ import numpy as np
 
 from ..jit import kernel
 
-Triple = tuple[int, int, int]
-
 
 class NotFinite(ValueError):
     """The subject at position `args[0]` of a batch holds a NaN or an infinity."""

@@ -5,7 +5,6 @@ from a reference: the atlas itself, with the training subjects' average indices.
 """
 
 from dataclasses import dataclass
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -77,32 +76,9 @@ class Explanation:
         )
 
     def _repr_html_(self) -> str:
-        groups = {
-            "Region": self.by_region,
-            "Phase": self.by_phase,
-            "Layer": self.by_layer,
-            "Channel": self.by_channel,
-            "Clinical index": self.by_index.sort_values(key=abs, ascending=False),
-        }
-        largest = max(np.abs(parts.to_numpy()).max(initial=1e-9) for parts in groups.values())
-        tables = "".join(
-            _table(name, parts, largest) for name, parts in groups.items() if len(parts)
-        )
-        against = ", ".join(map(str, self.against))
-        return (
-            f"<p>{escape(repr(self)[1:-1])}. Against {escape(against)}; red speaks for it.</p>"
-            f'<div style="display:flex;flex-wrap:wrap;gap:1.5em;align-items:start">{tables}</div>'
-        )
+        from ..report import explanation_html
 
-
-def _table(title: str, parts: pd.Series, largest: float) -> str:
-    rows = "".join(
-        f"<tr><td>{escape(str(name))}</td><td>{part:+.2f}</td><td>"
-        f'<div style="height:.8em;width:{5 * abs(part) / largest:.2f}em;'
-        f'background:{"#b2182b" if part > 0 else "#2166ac"}"></div></td></tr>'
-        for name, part in parts.items()
-    )
-    return f'<table><tr><th colspan="3" style="text-align:left">{title}</th></tr>{rows}</table>'
+        return explanation_html(self)
 
 
 def explain(model: "SSLClassifier", fields: xr.DataArray, label: Any, against: Any) -> Explanation:

@@ -69,15 +69,15 @@ def test_table3_shares_work_exactly_and_says_what_the_networks_need(tmp_path, no
 
 
 def test_an_interrupted_run_repeats_only_the_unfinished_fit(tmp_path, no_torch, monkeypatch):
-    calls, examine = [], bench.examine
+    calls, run_trial = [], bench.run_trial
 
     def fail_fourth(*arguments):
         calls.append(None)
         if len(calls) == 4:
             raise KeyboardInterrupt
-        return examine(*arguments)
+        return run_trial(*arguments)
 
-    monkeypatch.setattr(bench, "examine", fail_fourth)
+    monkeypatch.setattr(bench, "run_trial", fail_fourth)
     fields = toy_fields((8, 8))
     with pytest.raises(KeyboardInterrupt):
         reproduce(fields, tmp_path / "out", only="figure2", folds=2)

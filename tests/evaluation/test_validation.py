@@ -102,17 +102,17 @@ def test_a_class_that_one_site_alone_holds_is_scored_and_noted():
 
 
 def test_an_interrupted_run_goes_on_but_not_from_stale_work(tmp_path, fits, monkeypatch):
-    fields, examine = toy_fields(signal=0.05), trials.examine
+    fields, run_trial = toy_fields(signal=0.05), trials.run_trial
 
     def interrupt(out):
         def fail_third(*arguments):
             if len(fits) == 3:
                 raise KeyboardInterrupt
-            return examine(*arguments)
+            return run_trial(*arguments)
 
         fits.clear()
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(trials, "examine", fail_third)
+            patch.setattr(trials, "run_trial", fail_third)
             sd.evaluate(fields, folds=3, out=out)
         assert not out.exists()
         fits.clear()

@@ -10,6 +10,7 @@ import nibabel
 import numpy as np
 from scipy import ndimage
 
+from ...cohort.geometry import RAS_LPS
 from ...cohort.scan import MYOCARDIUM, Scan
 from ...errors import InputError
 from ...storage import locate, whole_folder
@@ -132,7 +133,7 @@ def _write_subject(folder: Path, heart: GeneratedHeart) -> None:
     folder.mkdir()
     scan = heart.scan
     assert scan.masks is not None
-    ras = np.diag([-1.0, -1.0, 1.0, 1.0]) @ scan.affine
+    ras = RAS_LPS @ scan.affine
     for frame, image, mask in zip(FRAMES, scan.images.astype(np.int16), scan.masks, strict=True):
         for suffix, voxels in (("", image), ("_gt", mask)):
             path = folder / f"{folder.name}_frame{frame:02d}{suffix}.nii.gz"

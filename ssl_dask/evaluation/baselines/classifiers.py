@@ -16,8 +16,9 @@ from torch.nn import functional as F
 from ...errors import InputError
 from ...execution import compute, task_budget, worker_count
 from ...fields.schema import as_fields
+from ...grid import Triple
 from ...supervised.classes import balanced_weights, encode_classes, read_labels
-from ..pooling import NETWORK_EPOCHS, NETWORK_GRID, Shape, pool_fields
+from ..pooling import NETWORK_EPOCHS, NETWORK_GRID, pool_fields
 from .networks import ResNet, SelfAttention
 
 LAYERS = range(3, 11)
@@ -30,7 +31,7 @@ HEART_SHIFT, SLICE_SHIFT, GAIN, NOISE = 0.3, 0.2, 0.1, 0.2
 class Stream:
     """Pooled fields in batches. No more than one task's worth is in memory at a time."""
 
-    def __init__(self, fields: xr.DataArray, grid: Shape) -> None:
+    def __init__(self, fields: xr.DataArray, grid: Triple) -> None:
         self.fields = pool_fields(fields, grid)
         self.capacity = max(2, task_budget() * len(fields) // (2 * self.fields.nbytes))
         self.held = self._read(np.arange(len(fields))) if self.capacity >= len(fields) else None
@@ -81,7 +82,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
     def __init__(
         self,
         layers: int | None = None,
-        grid: Shape = NETWORK_GRID,
+        grid: Triple = NETWORK_GRID,
         epochs: int = NETWORK_EPOCHS,
         batch_size: int = 16,
         learning_rate: float = 1e-3,

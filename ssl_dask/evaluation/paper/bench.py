@@ -14,7 +14,7 @@ from ...storage import fingerprint
 from ...supervised import SSLClassifier, shared_work
 from ..folds import Fold
 from ..sample import Sample
-from ..trials import examine
+from ..trials import run_trial
 from .cost import measured
 from .experiments import SSL, Run, sample_evenly
 from .fields import SharedFields
@@ -98,7 +98,7 @@ class Bench:
         logger.info("  %s", describe(run))
         with measured() as cost:
             model.fit_fields(train, fields.atlas)
-        trial = examine(model, test, part.test, fields.failures, self.classes)
+        trial = run_trial(model, test, part.test, fields.failures, self.classes)
         facts = {
             **(cost if timed else {}),
             **trial.parameters,

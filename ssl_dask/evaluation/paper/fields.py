@@ -14,11 +14,11 @@ from ...execution import workspace
 from ...fields.compute import on_field_grid
 from ...fields.schema import DIMS, SPACE
 from ...fields.store import write_fields
-from ...grid import Grid
+from ...grid import Grid, Triple
 from ...model.cardiac import CardiacClassifier
 from ...presets import get_preset
 from ..folds import Fold
-from ..pooling import Shape, pool_fields
+from ..pooling import pool_fields
 from ..sample import Sample
 from ..trials import FoldFields, open_fold
 from .experiments import GUIDED, SSL, Method
@@ -27,7 +27,7 @@ from .experiments import GUIDED, SSL, Method
 class SharedFields:
     """Computes fields when they are first asked for. Ready-made fields serve every method."""
 
-    def __init__(self, sample: Sample, controls: str, grid: Shape, stores: ExitStack) -> None:
+    def __init__(self, sample: Sample, controls: str, grid: Triple, stores: ExitStack) -> None:
         self.sample, self.controls, self.grid = sample, controls, grid
         self._lasting, self._passing = stores, stores.enter_context(ExitStack())
         self._opened: dict[tuple, FoldFields] = {}

@@ -14,12 +14,13 @@ from ...cohort.collection import listing
 from ...errors import InputError
 from ...execution import resumable
 from ...fields.compute import atlas_of
+from ...grid import Triple
 from ...model.inputs import Subjects, absent_from, cohort_or_fields
 from ...storage.files import Location
 from ..folds import make_folds
 from ..notes import counted, fold_notes
 from ..outputs import OutputFolder
-from ..pooling import NETWORK_EPOCHS, NETWORK_GRID, Shape
+from ..pooling import NETWORK_EPOCHS, NETWORK_GRID
 from ..sample import columns_of, read_sample, relabel
 from ..validation import check_counts
 from . import tables
@@ -61,7 +62,7 @@ def reproduce(
     folds: int = 5,
     seed: int = 0,
     controls: str = "NOR",
-    grid: Shape = NETWORK_GRID,
+    grid: Triple = NETWORK_GRID,
     epochs: int = NETWORK_EPOCHS,
 ) -> Reproduction:
     """Run the paper's experiments, and write each one's files into `out` as soon as it ends.
