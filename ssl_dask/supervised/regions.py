@@ -4,6 +4,8 @@ import numpy as np
 import xarray as xr
 
 from ..fields.schema import SPACE
+from ..jit import kernel
+from ..subspace.volumes import read_only
 
 STATISTICS = ("mean", "spread")
 
@@ -29,13 +31,33 @@ def region_weights(masks: np.ndarray, pooled: xr.DataArray) -> np.ndarray:
 def region_statistics(maps: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """From (subject, direction, voxel, channel) and (direction, region, voxel) weights to
     (subject, direction, statistic × region, channel)."""
-    centre = maps.mean(axis=2, keepdims=True)
-    centred = maps - centre
-    mean = weights @ centred
-    variance = np.maximum(weights @ np.square(centred, out=centred) - mean**2, 0)
-    return np.concatenate(
-        [mean + centre * weights.any(axis=2, keepdims=True), np.sqrt(variance)], 2
-    )
+    mean, square = sums = np.zeros((2, *maps.shape[:2], weights.shape[1], maps.shape[3]))
+    _add_weighted(*(read_only(np.ascontiguousarray(a, np.float32)) for a in (maps, weights)), sums)
+    return np.concatenate([mean, np.sqrt(np.maximum(square - mean**2, 0))], 2, dtype=np.float32)
+
+
+@kernel
+def _add_weighted(maps: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+    """Each region's weighted mean of the values and of their squares. Most weights are zero."""
+    voxels, shares = np.empty(maps.shape[2], np.uint32), np.empty(maps.shape[2])
+    for direction in range(maps.shape[1]):
+        for region in range(weights.shape[1]):
+            count, total = 0, 1e-30
+            for voxel in range(len(voxels)):
+                if weights[direction, region, voxel]:
+                    voxels[count], shares[count] = voxel, weights[direction, region, voxel]
+                    total += shares[count]
+                    count += 1
+            for subject in range(maps.shape[0]):
+                for channel in range(maps.shape[3]):
+                    mean = square = 0.0
+                    for member in range(count):
+                        value = np.float64(maps[subject, direction, voxels[member], channel])
+                        mean += shares[member] * value
+                        square += shares[member] * value * value
+                    # In float32 the weights sum only nearly to 1, which a large mean would show.
+                    sums[0, subject, direction, region, channel] = mean / total
+                    sums[1, subject, direction, region, channel] = square / total
 
 
 def region_gradient(maps: np.ndarray, weights: np.ndarray, slopes: np.ndarray) -> np.ndarray:

@@ -55,3 +55,19 @@ def test_region_statistics_ignore_where_a_lesion_is():
     for statistics in found:
         inside = values[0, :6].astype(float)
         assert statistics.ravel() == pytest.approx([inside.mean(), inside.std()], abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_region_statistics_equal_plain_weighted_ones(seed):
+    rng = np.random.default_rng(seed)
+    maps = rng.normal(10.0**seed, 1, (2, 3, 50, seed + 1)).astype("f4")
+    weights = rng.random((3, 4, 50)) * (rng.random((3, 4, 50)) < 0.4)
+    weights = (weights / weights.sum(axis=2, keepdims=True)).astype("f4")
+    weights[:, -1] = 0
+    found = region_statistics(maps, weights).reshape(2, 3, 2, 4, -1)
+    assert not found[:, :, :, -1].any()
+    for subject, direction, region in np.ndindex(2, 3, 3):
+        values, shares = maps[subject, direction].astype(float), weights[direction, region]
+        mean = np.average(values, 0, shares.astype(float))
+        spread = np.sqrt(np.average((values - mean) ** 2, 0, shares.astype(float)))
+        np.testing.assert_allclose(found[subject, direction, :, region], [mean, spread], rtol=1e-5)
