@@ -10,7 +10,7 @@ from pathlib import Path
 
 import ssl_dask as sd
 from ssl_dask.anatomy.generated import write_generated_cohort
-from ssl_dask.report.decision import plot_evidence
+from ssl_dask.report import plot_evidence
 
 if len(sys.argv) > 1:
     model, subject = sd.load_model(sys.argv[1]), sd.read_cohort(sys.argv[2])[sys.argv[3]]

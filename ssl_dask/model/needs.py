@@ -1,7 +1,6 @@
 """Whether a fit from scans has room, judged before its first scan is read."""
 
 from collections import Counter
-from dataclasses import replace
 from math import prod
 from typing import TYPE_CHECKING
 
@@ -30,9 +29,10 @@ def require_room_to_fit(model: "CardiacClassifier", cohort: Cohort, store: str, 
     outline[*map(slice, np.divide(USUAL_HEART, grid.spacing).astype(int))] = MYOCARDIUM
     space = FieldSpace(grid, DIRECTIONS, PHASES, None, outline)
 
+    description = f"Fitting {len(cohort):,} subjects"
     classifier, needs = model.new_classifier(), Needs(task=0)
     counts = list(Counter(filter(None, cohort.labels)).values())
     if isinstance(classifier, SSLClassifier) and counts:
         needs = classifier.needs(space, len(cohort), counts)
-    needs = replace(needs, task=max(needs.task, subject_bytes(cohort)))
-    require_room(needs, f"Fitting {len(cohort):,} subjects", store, rows * 4 * prod(space.shape))
+    require_room(needs, description, store, rows * 4 * prod(space.shape))
+    require_room(Needs(subject_bytes(cohort)), description)

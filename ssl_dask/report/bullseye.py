@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Wedge
 
 from .segments import RINGS
+from .style import new_figure
 
 UNMEASURED = "#dddddd"
 
@@ -34,7 +35,7 @@ def plot_bullseye(
     decimals: int = 1,
 ) -> Figure:
     """17 values, as seen from the apex: anterior at the top, and the septum on the left."""
-    figure = Figure((4.2, 4.6), layout="constrained")
+    figure = new_figure(4.2, 4.6)
     axes = figure.add_subplot(xlim=(-4.6, 4.6), ylim=(-4.6, 4.6), aspect="equal")
     axes.set_axis_off()
     shapes: list[Wedge | Circle] = []

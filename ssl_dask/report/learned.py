@@ -12,7 +12,7 @@ from ..cohort.scan import PHASES
 from ..errors import InputError
 from .exhibits import Exhibits
 from .mosaic import draw_arrows, draw_tiles, plot_evidence_tiles, plot_images, tile_figure
-from .style import CLASS_COLOURS, literal, new_chart
+from .style import CLASS_COLOURS, literal, new_chart, new_figure
 from .tiles import Tiles, atlas_tiles
 
 MOST_FILTERS, MOST_DIRECTIONS = 6, 12
@@ -69,7 +69,7 @@ def plot_filters(exhibits: Exhibits) -> Figure:
     image = strips.reshape(len(strips), -1)
     cell = min(0.14, 9 / image.shape[1])
     size = (max(cell * image.shape[1] + 0.6, 3), max(cell, 0.11) * len(image) + 0.6)
-    figure = Figure(size, layout="constrained")
+    figure = new_figure(*size)
     axes = figure.add_subplot(frame_on=False)
     limit = np.abs(filters).max()
     extent = (0, image.shape[1], len(image), 0)

@@ -16,7 +16,7 @@ from matplotlib.lines import Line2D
 from scipy import ndimage
 
 from ..anatomy.pose import BRIGHTEST
-from .style import ACCENT, TISSUE_COLOURS, literal
+from .style import ACCENT, TISSUE_COLOURS, literal, new_figure
 from .tiles import Tiles
 
 GAP = 2
@@ -62,7 +62,7 @@ def tile_figure(tiles: Tiles, tile_inches: float, blocks: int = 1) -> Figure:
     rows, columns, width, height = tiles.values.shape
     shape = np.clip(abs(height * tiles.pixel[1] / (width * tiles.pixel[0])), 0.4, 1.5)
     size = (max(columns * tile_inches + 0.6, 4), blocks * (rows * tile_inches * shape + 0.3) + 0.55)
-    return Figure(size, layout="constrained")
+    return new_figure(*size)
 
 
 def plot_images(blocks: list[Tiles], tile_inches: float = 1.9) -> Figure:

@@ -1,5 +1,7 @@
 """What the figures share: colours that colour-blind readers can tell apart, and plain axes."""
 
+import io
+
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -9,8 +11,21 @@ ACCENT, MUTED = CLASS_COLOURS[0], "#777777"
 LONGEST_NAME = 20
 
 
+class ReportFigure(Figure):
+    """Shows in a notebook, which draws a plain figure only after pyplot has been set up."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()
+
+
+def new_figure(width: float, height: float) -> Figure:
+    return ReportFigure((width, height), layout="constrained")
+
+
 def new_chart(width: float = 4.4, height: float = 3.8) -> tuple[Figure, Axes]:
-    figure = Figure((width, height), layout="constrained")
+    figure = new_figure(width, height)
     axes = figure.add_subplot()
     axes.spines[["top", "right"]].set_visible(False)
     return figure, axes

@@ -87,6 +87,7 @@ def fit_tissue_model(
         plan = (stages, levels, voxels_a_scan)
         drawn = map_items(_draw, lessons, *plan, description=description, task_bytes=STAGE_BYTES)
         lessons, examples = map(list, zip(*drawn, strict=True))
+        # For the whitened copy. LESSON_BYTES counts the examples themselves.
         training_bytes = sum(features.nbytes for features, _ in examples)
         stages += map_items(
             train_network, [examples], description=description, task_bytes=training_bytes
