@@ -20,6 +20,7 @@ from .style import ACCENT, TISSUE_COLOURS, literal, new_figure
 from .tiles import Tiles
 
 GAP = 2
+GREY_RANGE = (0, BRIGHTEST)
 ARROWS_A_TILE = 11
 SCALE_BAR_MM = 50
 
@@ -69,7 +70,7 @@ def plot_images(blocks: list[Tiles], tile_inches: float = 1.9) -> Figure:
     """Grey images, with blood near 1, under their contours. Each block goes below the last."""
     figure = tile_figure(blocks[0], tile_inches, len(blocks))
     for axes, tiles in zip(figure.subplots(len(blocks), squeeze=False)[:, 0], blocks, strict=True):
-        draw_tiles(axes, tiles, "gray", (0, BRIGHTEST))
+        draw_tiles(axes, tiles, "gray", GREY_RANGE)
         axes.set_anchor("W")
     *_, height = blocks[0].values.shape
     length, level = SCALE_BAR_MM / blocks[0].pixel[0], 0.95 * height

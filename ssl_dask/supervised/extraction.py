@@ -47,7 +47,9 @@ class Extractor:
     def plan(cls, space: FieldSpace, preset: Preset) -> Self:
         """An extractor that knows its shapes, and has no anchors yet."""
         filters = _by_layer(preset.filters, preset.layers)
-        saab = DirectionalSaab(filters, preset.windows, preset.interlace, preset.pool, True)
+        saab = DirectionalSaab(
+            filters, preset.windows, preset.interlace, preset.pool, warm_start=True
+        )
         extractor = cls(space, preset.channels, saab)
         saab.field_shape_ = extractor.input_shape
         return extractor

@@ -20,7 +20,29 @@ def run(function, items, task_bytes=1):
     return map_items(function, items, description="Trying", task_bytes=task_bytes)
 
 
-def test_losing_a_worker_in_every_stage_changes_nothing(cluster, hearts, fields, monkeypatch):
+@pytest.fixture
+def losing_workers(cluster, monkeypatch):
+    """Runs a job on the cluster. In each `doomed` step, a worker dies and another starts."""
+    submitting = scheduling._submitting
+
+    def run_job(job, doomed):
+        def poisoning(client, description, task_bytes):
+            assert not cluster.poison.exists()
+            if doomed(description):
+                cluster.poison.touch()
+                cluster.add_worker()
+            return submitting(client, description, task_bytes)
+
+        monkeypatch.setattr(scheduling, "_submitting", poisoning)
+        cluster.add_worker()
+        with sd.resources(scheduler=cluster.address):
+            result = job()
+        return result, sum(worker.poll() is not None for worker in cluster.workers)
+
+    return run_job
+
+
+def test_losing_a_worker_in_every_stage_changes_nothing(losing_workers, hearts, fields):
     def job():
         cohort = sd.read_cohort(hearts)
         atlas = sd.build_atlas(cohort, learn_tissues=False)
@@ -28,45 +50,27 @@ def test_losing_a_worker_in_every_stage_changes_nothing(cluster, hearts, fields,
         paper = sd.SSLClassifier("paper", layers=2).fit(fields)
         return model.predict_proba(cohort[:2]), paper.predict_proba(fields)
 
-    expected, stages, submitting = job(), set(), scheduling._submitting
+    def is_new_kind(description):
+        stage = description.split()[0] + description.partition(":")[2]
+        return stage not in stages and not stages.add(stage)
 
-    def poisoning(client, description, task_bytes):
-        """At the start of each kind of stage, one worker is doomed and another is started."""
-        assert not cluster.poison.exists()
-        if (stage := description.split()[0] + description.partition(":")[2]) not in stages:
-            stages.add(stage)
-            cluster.poison.touch()
-            cluster.add_worker()
-        return submitting(client, description, task_bytes)
-
-    monkeypatch.setattr(scheduling, "_submitting", poisoning)
-    cluster.add_worker()
-    with sd.resources(scheduler=cluster.address):
-        found = job()
-    assert sum(worker.poll() is not None for worker in cluster.workers) == len(stages) >= 5
+    expected, stages = job(), set()
+    found, lost = losing_workers(job, is_new_kind)
+    assert lost == len(stages) >= 5
     for probabilities, unbroken in zip(found, expected, strict=True):
         np.testing.assert_allclose(probabilities, unbroken, atol=1e-5)
 
 
-def test_losing_a_worker_while_the_tissue_model_learns_changes_nothing(cluster, monkeypatch):
+def test_losing_a_worker_while_the_tissue_model_learns_changes_nothing(losing_workers):
     def learn():
         model = fit_tissue_model(range(2), practice_scan, levels=(2, 2))
         return np.concatenate([stage.weights[0].ravel() for stage in model.stages])
 
-    expected, submitting = learn(), scheduling._submitting
-
-    def poisoning(client, description, task_bytes):
-        """While the last stage's voxels are drawn, and while its network trains."""
-        if description.endswith("2 of 2"):
-            cluster.poison.touch()
-            cluster.add_worker()
-        return submitting(client, description, task_bytes)
-
-    monkeypatch.setattr(scheduling, "_submitting", poisoning)
-    cluster.add_worker()
-    with sd.resources(scheduler=cluster.address):
-        np.testing.assert_array_equal(learn(), expected)
-    assert sum(worker.poll() is not None for worker in cluster.workers) == 2
+    expected = learn()
+    # Once while the last stage's voxels are drawn, and once while its network trains.
+    found, lost = losing_workers(learn, lambda description: description.endswith("2 of 2"))
+    assert lost == 2
+    np.testing.assert_array_equal(found, expected)
 
 
 def test_queued_workers_are_waited_for_and_tasks_fit_them(cluster, caplog, wait_until, monkeypatch):

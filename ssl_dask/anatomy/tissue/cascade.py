@@ -132,10 +132,10 @@ def _draw(
     if stages:
         last = None if lesson.tissues is None else lesson.tissues / np.float32(255)
         tissues = _classify(Context(lesson.view, last, levels[len(stages) - 1]), stages[-1])
-        is_last = len(stages) + 1 == len(
-            levels
-        )  # Its maps are the largest, and nothing needs them.
-        lesson = replace(lesson, tissues=None if is_last else (tissues * 255 + 0.5).astype("u1"))
+        # The last maps are the largest, and no later draw needs them.
+        is_last = len(stages) + 1 == len(levels)
+        kept = None if is_last else (tissues * 255 + 0.5).astype(np.uint8)
+        lesson = replace(lesson, tissues=kept)
     level = levels[len(stages)]
     random = np.random.default_rng([lesson.seed, len(stages)])
     spoiled = None if tissues is None else _spoiled(tissues, random)
