@@ -62,7 +62,7 @@ class Pieces:
         for index, batch in self.batches.items():
             subjects = self.subjects[slice(*self.spans[0][index[0]])]
             key = (name, *index)
-            tasks[key] = Task(key, naming_subjects, subjects, function, batch, *arguments)
+            tasks[key] = Task(key, _naming_subjects, subjects, function, batch, *arguments)
         layers: dict[str, Any] = {**self.graph.layers, name: tasks}
         needs = {**self.graph.dependencies, name: {self.name}}
         return name, HighLevelGraph(layers, needs)
@@ -170,7 +170,7 @@ def _tile(x: _Axis, y: _Axis, area: float) -> tuple[_Axis, _Axis]:
     return x, y
 
 
-def naming_subjects(subjects: list[str], function: Callable[..., Any], *arguments: Any) -> Any:
+def _naming_subjects(subjects: list[str], function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)` on a batch of these subjects. A NaN is an error that says whose."""
     try:
         return function(*arguments)

@@ -23,7 +23,7 @@ from ..presets import Preset
 from ..storage import storable
 from ..subspace import DirectionalSaab
 from ..subspace.layers import Layer, pooled_map
-from ..subspace.pieces import naming_subjects
+from ..subspace.pieces import as_dask, cut
 from .channels import Channel, derive_channels, name_channels
 from .regions import STATISTICS, region_statistics, region_weights
 from .reuse import Memo
@@ -146,7 +146,8 @@ class Extractor:
         """What the Saab layers see, lazily."""
         if not self.regional:
             return fields
-        batches = _whole_subjects(fields)
+        subjects = max(1, BATCH_BYTES * len(fields) // fields.nbytes)
+        batches = chunked(fields, (subjects, *fields.shape[1:]))
         derived = batches.map_blocks(
             partial(derive_channels, channels=self.channels, space=self.space),
             chunks=(batches.chunks[0], *self.input_shape),
@@ -187,16 +188,15 @@ class Extractor:
     def _lazy_rows(self, inputs: xr.DataArray) -> da.Array:
         """One task takes a batch through every layer, so that no map waits in memory."""
         weights = [self.weights(pooled) for pooled in self.saab.transform(inputs[:1])]
-        batches = inputs.data if self.regional else _whole_subjects(inputs)
-        subjects = da.from_array(inputs["subject"].values.astype(str), batches.chunks[:1])
-        return da.blockwise(
-            partial(_rows, layers=self.layers, anchors=self.saab.anchors_, weights=weights),
-            "sf",
-            *(batches, "sdxyzp", subjects, "s"),
-            new_axes={"f": sum(map(prod, self.table_shapes))},
-            concatenate=True,
-            meta=np.empty((0, 0), np.float32),
+        batches = cut(
+            as_dask(inputs),
+            inputs["subject"].values,
+            window=inputs.shape[2:5],  # So that no subject is tiled.
+            growth=self.layers[0].growth,
         )
+        shape = (len(inputs), 1, 1, 1, 1, sum(map(prod, self.table_shapes)))
+        rows = batches.map_to_array(_rows, self.layers, self.saab.anchors_, weights, shape=shape)
+        return rows[:, 0, 0, 0, 0]
 
 
 def as_table(maps: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
@@ -210,19 +210,12 @@ def _by_voxel(pooled: da.Array, shape: tuple[int, ...]) -> da.Array:
     return whole.map_blocks(as_table, drop_axis=(3, 4), chunks=chunks, meta=meta)
 
 
-def _rows(
-    batch: np.ndarray, subjects: np.ndarray, layers: list[Layer], anchors: list, weights: list
-) -> np.ndarray:
-    batch, tables = np.ascontiguousarray(batch), []
+def _rows(batch: np.ndarray, layers: list[Layer], anchors: list, weights: list) -> np.ndarray:
+    tables = []
     for layer, its_anchors, its_weights in zip(layers, anchors, weights, strict=True):
-        batch = naming_subjects(subjects.tolist(), pooled_map, batch, layer, its_anchors)
-        tables.append(as_table(batch, its_weights).reshape(len(batch), -1))
-    return np.hstack(tables)
-
-
-def _whole_subjects(fields: xr.DataArray) -> da.Array:
-    subjects = max(1, BATCH_BYTES * len(fields) // fields.nbytes)
-    return chunked(fields, (subjects, *fields.shape[1:]))
+        batch = pooled_map(batch, layer, its_anchors)
+        tables.append(as_table(batch, its_weights).reshape(len(batch), 1, 1, 1, 1, -1))
+    return np.concatenate(tables, axis=-1)
 
 
 def _by_layer(values: Sequence[int], layers: int) -> tuple[int, ...]:
