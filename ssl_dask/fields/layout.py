@@ -63,7 +63,13 @@ class Layout:
         return checksums
 
     def read(
-        self, subject: str, row: int, checksums: np.ndarray, region: Region, out: np.ndarray
+        self,
+        subject: str,
+        row: int,
+        checksums: np.ndarray,
+        region: Region,
+        out: np.ndarray,
+        cached: bool = True,
     ) -> None:
         """Fill `out` with a region of one subject."""
         rest = tuple(slice(span.start, span.stop) for span in region[2:])
@@ -74,7 +80,7 @@ class Layout:
                 chunk = target if direct else np.empty(self.chunk, "<f4")
                 path = self._path(row, i, j)
                 try:
-                    read_chunk(path, checksums[i, j], chunk)
+                    read_chunk(path, checksums[i, j], chunk, cached)
                 except DamagedChunk as damage:
                     raise SubjectError(
                         str(subject),

@@ -1,6 +1,7 @@
 """A store's displacements as a dask array whose every chunk is one task that reads files."""
 
 import itertools
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,8 +12,13 @@ from dask.array.core import normalize_chunks
 from dask.task_spec import Task
 
 from ..errors import InputError
+from ..execution.memory import default_limit
 from ..storage import files, fingerprint
 from .layout import Layout, Region
+
+CACHED_SHARE = 2 / 3
+"""Of the free memory. A larger selection has left the system's file cache before it is read again,
+and on its way through would push out the scratch files, which are read again soon."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +62,11 @@ class StoredArray(da.Array):
         bounds = [(span.start, span.stop) for span in selection.region]
         content = (selection.layout, selection.rows, selection.checksums, bounds)
         name = f"read-fields-{fingerprint(content, chunks)}"
-        graph = {}
+        graph, cached = {}, 4 * math.prod(selection.shape) <= CACHED_SHARE * default_limit()
         for block in itertools.product(*(enumerate(_slices(sizes)) for sizes in chunks)):
             index, slices = zip(*block, strict=True)
-            graph[name, *index] = Task((name, *index), partial(_read, selection.select(*slices)))
+            read = partial(_read, selection.select(*slices), cached)
+            graph[name, *index] = Task((name, *index), read)
         array = cls(graph, name, chunks, meta=np.empty((0,) * 6, np.float32))
         array._selection, array._name_when_opened = selection, name
         return array
@@ -106,12 +113,12 @@ def _slices(sizes: tuple[int, ...]) -> list[slice]:
     return [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
 
-def _read(selection: Selection) -> np.ndarray:
+def _read(selection: Selection, cached: bool) -> np.ndarray:
     layout, block = selection.layout, np.empty(selection.shape, "<f4")
     parts = zip(selection.subjects, selection.rows, selection.checksums, block, strict=True)
     try:
         for subject, row, checksums, out in parts:
-            layout.read(subject, row, checksums, selection.region, out)
+            layout.read(subject, row, checksums, selection.region, out, cached)
     except InputError:
         if not files.exists(layout.location):
             raise InputError(

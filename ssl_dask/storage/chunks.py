@@ -4,6 +4,7 @@ Zarr's own reader passes every chunk through one event loop and copies it. This 
 calling thread, and also tells a chunk from another that is valid in itself.
 """
 
+import os
 from pathlib import Path
 
 import google_crc32c
@@ -26,8 +27,11 @@ def write_chunk(location: str, array: np.ndarray) -> int:
     return checksum
 
 
-def read_chunk(location: str, checksum: int, out: np.ndarray) -> None:
-    """Fill the contiguous array `out` from the chunk that was written with this checksum."""
+def read_chunk(location: str, checksum: int, out: np.ndarray, cached: bool = True) -> None:
+    """Fill the contiguous array `out` from the chunk that was written with this checksum.
+
+    Unless `cached`, the system is told that the file is not worth keeping in memory.
+    """
     data = _as_bytes(out)
     try:
         if files.is_url(location):
@@ -37,6 +41,8 @@ def read_chunk(location: str, checksum: int, out: np.ndarray) -> None:
         else:
             with Path(location).open("rb") as file:
                 size, trailer = file.readinto(data.data), file.read(_TRAILER + 1)
+                if not cached and hasattr(os, "posix_fadvise"):
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     except FileNotFoundError:
         raise DamagedChunk("missing") from None
     if size + len(trailer) < data.size + _TRAILER:

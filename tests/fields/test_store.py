@@ -1,3 +1,4 @@
+import os
 import pickle
 import shutil
 import warnings
@@ -9,7 +10,7 @@ import pytest
 import xarray as xr
 
 from ssl_dask.errors import InputError, SubjectError
-from ssl_dask.fields import layout
+from ssl_dask.fields import layout, reading
 from ssl_dask.fields.schema import DIMS, as_fields, grid_of
 from ssl_dask.fields.store import is_field_store, open_fields, subject_stamps, write_fields
 
@@ -175,3 +176,14 @@ def test_a_store_of_format_1_still_opens(tmp_path):
     np.testing.assert_array_equal(fields, np.arange(96).reshape(2, 3, 2, 2, 2, 2))
     assert fields.label.values.tolist() == ["NOR", ""] and fields.tissue.all()
     assert grid_of(fields).spacing == (1.5, 1, 1) and fields.attrs == {"preset": "default"}
+
+
+@pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="this system takes no such advice")
+def test_only_a_selection_too_large_to_stay_cached_is_dropped_as_it_is_read(tmp_path, monkeypatch):
+    fields, advised = write_fields(FIELDS, tmp_path / "f"), []
+    monkeypatch.setattr(os, "posix_fadvise", lambda *advice: advised.append(advice[-1]))
+    monkeypatch.setattr(reading, "default_limit", lambda: fields.nbytes)
+    np.testing.assert_array_equal(fields[:2], FIELDS[:2])
+    assert not advised
+    np.testing.assert_array_equal(fields[1:], FIELDS[1:])
+    assert advised == [os.POSIX_FADV_DONTNEED] * (len(FIELDS) - 1)
