@@ -205,14 +205,14 @@ def subject_costs(path: Path, folder: Path, count: int) -> dict[str, float]:
         began = time.process_time()
         classifier = sd.SSLClassifier().fit(many)
         fit = (time.process_time() - began) / len(many)
-    maps = classifier.saab_.transform_array(np.zeros(classifier.saab_.field_shape_))
+    needs = classifier.needs(classifier.extractor_.space, len(many), [len(many)])
     return {
         "register": register,
         "fit": fit,
         "tasks": len(tasks) / len(many),
         "store": sum(chunk.stat().st_size for chunk in chunks) / count,
         "files": len(chunks) / count,
-        "scratch": sum(pooled.nbytes for pooled in maps),
+        "scratch": needs.kept / len(many),
         "features": 4 * classifier.features(fields).shape[1],
     }
 
@@ -242,13 +242,15 @@ def plan(options: argparse.Namespace) -> list[bool]:
     )
     print(f"{count * cost['files']:,.0f} files in the store")
     print(f"a fit's tasks take the scheduler {count * cost['tasks'] * task / 60:.1f} min\n")
-    print("| Cores | Register, min | Writing, MB/s | Fit, min | Reading, MB/s |")
+    print("| Cores | Register, min | Writing, MB/s | Fit, min | Reading and writing, MB/s |")
     print("| --: " * 5 + "|")
     for cores in (16, 64, 256, 1024):
         register, fit = (count * cost[stage] / cores for stage in ("register", "fit"))
         fit = max(fit, count * cost["tasks"] * task)
         megabytes = count * cost["store"] / 1e6
-        writing, reading = megabytes / register, 2 * megabytes / fit  # Layer 1 takes two passes.
+        # The channels are written once, and read for each layer and for the features.
+        moved = megabytes + 4 * count * cost["scratch"] / 1e6
+        writing, reading = megabytes / register, moved / fit
         cells = (cores, register / 60, writing, fit / 60, reading)
         print("| {:,} | {:.1f} | {:,.0f} | {:.1f} | {:,.0f} |".format(*cells))
     return []
