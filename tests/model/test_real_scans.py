@@ -5,11 +5,6 @@ import ssl_dask as sd
 from tests.anatomy.scans import dice
 
 
-@pytest.fixture(scope="module")
-def cohort(acdc):
-    return sd.read_cohort(acdc)
-
-
 def contoured(folder):
     """The frames, counted from 1, and the ejection fraction that the experts' contours give."""
     areas = {}
@@ -21,8 +16,10 @@ def contoured(folder):
     return ed, es, 1 - areas[es] / areas[ed]
 
 
-def test_held_out_scans_are_read_from_their_images_alone(cohort):
-    model = sd.CardiacClassifier(masks="train").fit(cohort[1::2])
+def test_a_model_reads_held_out_scans_and_another_hospitals_dicom(acdc, sunnybrook):
+    """One test, since a fixture's model would be fitted again by each process."""
+    cohort = sd.read_cohort(acdc)
+    model = sd.CardiacClassifier(masks="train").fit(cohort[np.arange(len(cohort)) % 4 > 0])
     unseen = cohort[::4]
     table = model.diagnose(unseen)
     assert not table["mask_used"].any()
@@ -31,9 +28,6 @@ def test_held_out_scans_are_read_from_their_images_alone(cohort):
     overlaps = [dice(model.atlas_.tissue_model.outline(s)[0][0], s.masks[0]) for s in scans]
     assert (np.mean(overlaps, axis=0) > [0.88, 0.83, 0.93]).all()
 
-
-def test_a_model_of_acdc_measures_another_hospitals_dicom(cohort, sunnybrook):
-    model = sd.CardiacClassifier().fit(cohort)
     # In the second series the LV hardly moves, and the RV does.
     for row in model.diagnose(sunnybrook).itertuples():
         ed, es, ejection = contoured(sunnybrook.with_name("sunnybrook-contours") / row.subject)
