@@ -23,21 +23,30 @@ def keep_budget() -> int:
     return max(0, int(room() * KEEP_SHARE) - sum(held.block.nbytes for held in list(_in_memory)))
 
 
+def spills(size: int) -> bool:
+    """Whether a kept array of so many bytes goes to scratch space."""
+    if client := active_client():
+        from .cluster import total_room
+
+        # With no shared scratch space, each worker spills to its own disk.
+        return bool(current().scratch) and size > total_room(client) * KEEP_SHARE
+    return size > keep_budget()
+
+
 def keep(array: da.Array, *others: Any, description: str, task_bytes: int) -> tuple[Any, ...]:
     """Compute `array` in one pass with `others`, and return it, still chunked, and their results.
 
     It is held in memory if it fits, and otherwise in scratch space, for as long as the returned
     array or anything made from it lives.
     """
-    client = active_client()
-    if client:
-        from . import cluster
+    client, to_scratch = active_client(), spills(int(array.nbytes))
+    if client and not to_scratch:
+        from .cluster import persist
 
-        # With no shared scratch space, each worker spills to its own disk.
-        if not current().scratch or array.nbytes <= cluster.total_room(client) * KEEP_SHARE:
-            return cluster.persist(client, array, others, description, task_bytes)
+        return persist(client, array, others, description, task_bytes)
+
     scratch = None
-    if client or array.nbytes > keep_budget():
+    if to_scratch:
         scratch = Scratch()
         require_space(scratch.location, int(array.nbytes), description)
         require_visible([scratch.location], SHARE_SCRATCH)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..storage import files
-from .keeping import keep_budget
+from .keeping import keep_budget, spills
 from .memory import fit_threads
 from .scratch import require_space, scratch_root
-from .settings import active_client, current
+from .settings import active_client
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,7 @@ def require_room(needs: Needs, description: str, store: str = "", store_bytes: i
     else:
         fit_threads(needs.task, needs.held + min(needs.kept, keep_budget()), description)
 
-    spills = bool(current().scratch) if client else True
-    writes = {scratch_root(): needs.kept * (spills and needs.kept > keep_budget())}
+    writes = {scratch_root(): needs.kept if spills(needs.kept) else 0}
     if store and not files.is_url(store):
         written = files.filesystem(store).du(store) if files.exists(store) else 0
         writes[store] = max(store_bytes - written, 0)

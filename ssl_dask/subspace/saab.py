@@ -137,7 +137,8 @@ class DirectionalSaab(TransformerMixin, BaseEstimator):
         return layers
 
     def _label(self, maps: list[da.Array], fields: xr.DataArray) -> list[xr.DataArray]:
+        layers = self.layers_
         return [
-            labelled(values, fields, self.layers_[:number], "channel").rename(f"layer{number}")
+            labelled(values, fields, layers[:number], "channel").rename(f"layer{number}")
             for number, values in enumerate(maps, 1)
         ]

@@ -1,6 +1,8 @@
+import shutil
 import socket
 import threading
 import time
+from types import SimpleNamespace
 
 import dask
 import dask.array as da
@@ -11,8 +13,8 @@ from distributed import default_client
 import ssl_dask as sd
 from ssl_dask.anatomy.tissue import fit_tissue_model
 from ssl_dask.anatomy.tissue.practice import practice_scan
+from ssl_dask.execution import Needs, keep, keeping, map_items, progress, require_room, task_budget
 from ssl_dask.execution import cluster as scheduling
-from ssl_dask.execution import keep, map_items, progress, task_budget
 from ssl_dask.execution.memory import MB
 
 
@@ -165,6 +167,16 @@ def test_workers_share_a_store_and_scratch_on_s3(bucket, cluster, fields, monkey
         np.testing.assert_array_equal(
             sd.DirectionalSaab((3, 4)).fit_transform(stored)[-1], expected
         )
+
+
+def test_what_the_workers_can_hold_needs_no_scratch_space(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=MB))
+    monkeypatch.setattr(keeping, "room", lambda: 0)  # The client's own memory has no say.
+    cluster.add_worker()
+    with sd.resources(scheduler=cluster.address, scratch=tmp_path):
+        require_room(Needs(1, kept=100 * MB), "Fitting")
+        with pytest.raises(sd.InputError, match="of disk"):
+            require_room(Needs(1, kept=1000 * MB), "Fitting")
 
 
 def test_an_address_with_no_scheduler_is_refused():
