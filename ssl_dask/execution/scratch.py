@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import threading
 import time
 import uuid
 import weakref
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+from fsspec import asyn
 
 from ..errors import InputError
 from ..storage import files
@@ -81,5 +83,10 @@ def _is_in_memory(folder: str) -> bool:
 
 
 def _close(stack: ExitStack, owner: int) -> None:
-    if os.getpid() == owner:  # A forked child must not clean up after its parent.
+    if os.getpid() != owner:  # A forked child must not clean up after its parent.
+        return
+    # Garbage may be collected on any thread, and fsspec's cannot wait for its own requests.
+    if threading.current_thread() in asyn.iothread:
+        threading.Thread(target=stack.close, daemon=False).start()
+    else:
         stack.close()

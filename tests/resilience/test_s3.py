@@ -6,10 +6,12 @@ import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
+from fsspec import asyn
 
 import ssl_dask as sd
 from ssl_dask import storage
 from ssl_dask.execution import checkpoint, keep, keeping, resumable
+from ssl_dask.execution.scratch import Scratch
 from ssl_dask.fields.filling import Entry, fill_store
 from ssl_dask.grid import Grid
 from ssl_dask.storage import files
@@ -81,3 +83,16 @@ def test_another_machine_s_lease_holds_until_it_lapses(bucket, has_lapsed):
     except sd.InputError:
         was_taken = False
     assert was_taken == has_lapsed
+
+
+def test_scratch_that_is_collected_on_fsspecs_own_thread_is_removed(bucket, wait_until):
+    async def let_go():
+        held.clear()
+        gc.collect()
+
+    with sd.resources(scratch=f"{bucket}/scratch"):
+        held = [Scratch()]
+    location = held[0].location
+    assert files.names_in(location)
+    asyn.sync(asyn.get_loop(), let_go)
+    wait_until(lambda: not files.names_in(location), seconds=10)
